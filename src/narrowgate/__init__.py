@@ -1,0 +1,1 @@
+"""An authorization graph for AI agents."""
