@@ -1,0 +1,97 @@
+"""Boolean CEL expressions, checked when they are compiled. The library is imported on first use."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple, NewType
+
+from narrowgate.graph.errors import InvalidInput
+
+Bindings = NewType("Bindings", object)
+
+_UNREADABLE = object()  # the library gives an error for a variable that holds this
+_PROBLEM = re.compile(r"<input>:-?\d+:-?\d+: (.*?)(?: \(in container ''\))?(?: \[INVALID_ARGUMENT\])?$", re.M)
+
+
+class Function(NamedTuple):
+    """A function that expressions may call. If `run` raises, the expression cannot be evaluated."""
+
+    name: str
+    parameters: Sequence[str]
+    returns: str
+    run: Callable[..., Any]
+    is_method: bool = False  # called on its first parameter, as in `address.in_cidr(network)`
+
+
+class Predicate:
+    """A compiled expression, which threads may share."""
+
+    def __init__(self, expression: Any) -> None:
+        self._evaluate = expression.eval
+
+    def holds(self, bindings: Bindings) -> bool | None:
+        """None if it cannot be evaluated. The library's own reason is dropped, as it may quote a value."""
+        try:
+            value = self._evaluate(bindings).value()
+        except (RuntimeError, ValueError):
+            return None
+        return value if isinstance(value, bool) else None
+
+
+class Language:
+    """The variables and functions that a family of expressions may use.
+
+    Types are written as in CEL: bool, int, uint, double, string, timestamp, duration, dyn,
+    `list<string>`, `map<string,dyn>`.
+    """
+
+    def __init__(self, variables: Mapping[str, str], functions: Sequence[Function] = ()) -> None:
+        from cel_expr_python import cel  # type: ignore[import-untyped]
+
+        declarations = [
+            cel.FunctionDecl(
+                name,
+                [cel.Overload(name, cel.Type(returns), list(map(cel.Type, parameters)), is_method, run)],
+            )
+            for name, parameters, returns, run, is_method in functions
+        ]
+        self._environment = cel.NewEnv(
+            variables={name: cel.Type(kind) for name, kind in variables.items()},
+            extensions=[cel.CelExtension("narrowgate", declarations)],
+        )
+
+    def compile(self, text: str) -> Predicate:
+        """Raises InvalidInput for bad syntax, an unknown name, a type error or a result that is no bool."""
+        try:
+            expression = self._environment.compile(text)
+        except (RuntimeError, TypeError) as error:
+            problem = _PROBLEM.search(str(error))
+            detail = problem[1] if problem else str(error).partition("\n")[0]
+            raise InvalidInput(f"not a valid CEL expression: {detail[:200]}") from None
+        result = expression.return_type().name()
+        if result not in ("BOOL", "DYN"):
+            raise InvalidInput(f"the expression must give true or false, but gives {result.lower()}")
+        return Predicate(expression)
+
+    def bind(self, values: Mapping[str, Any]) -> Bindings:
+        """Values for any number of evaluations in one thread.
+
+        An expression cannot be evaluated if it needs a variable that is left out, or one that holds what
+        CEL would misread: a NUL character, or a number that fits neither 64 bits nor a double.
+        """
+        return Bindings(self._environment.Activation(_exact(dict(values))))
+
+
+def _exact(value: Any) -> Any:
+    # The library cuts text at a NUL, which would hide the rest from a rule.
+    if isinstance(value, str):
+        return _UNREADABLE if "\0" in value else value
+    if isinstance(value, dict):
+        if any("\0" in key for key in value):
+            return _UNREADABLE
+        return {key: _exact(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_exact(item) for item in value]
+    if isinstance(value, Decimal):
+        return float(value) if Decimal(repr(float(value))) == value else _UNREADABLE
+    return value
