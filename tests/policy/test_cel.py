@@ -52,7 +52,7 @@ def test_times_unsigned_numbers_and_own_functions_work():
 
 
 @pytest.mark.parametrize(
-    "text", ["has(a.x)", '"x" in a', "size([a]) == 1", "type(a) == map", "a == null", "a.all(k, true)"]
+    "text", ["has(a.x)", '"x" in a', "size([a]) == 1", "type(a) == map", "dyn(a) == null", "a.all(k, true)"]
 )
 def test_an_unbound_variable_never_settles_an_answer(text):
     assert holds(text) is None
