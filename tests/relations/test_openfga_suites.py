@@ -1,0 +1,91 @@
+"""OpenFGA's own sample stores and condition tests get OpenFGA's answers."""
+
+import json
+from collections import Counter
+from functools import partial
+
+from narrowgate.graph.relations import (
+    RelationModel,
+    RelationTuple,
+    Undecided,
+    list_objects,
+    list_users,
+    prove,
+)
+from narrowgate.loaders.documents import read_document
+from narrowgate.loaders.fga import is_store, parse_model, read_store, run_test
+from tests.relations.support import index_of
+from tests.shared_data import shared
+
+
+def results_of(model, tuples, test):
+    index = index_of(*tuples, *test.tuples)
+    return run_test(
+        test,
+        check=lambda *question: prove(model, index, *question) is not None,
+        list_objects=partial(list_objects, model, index),
+        list_users=lambda *question: list_users(model, index, *question).users,
+    )
+
+
+def test_every_assertion_of_the_sample_stores_holds_after_the_model_is_stored_as_json():
+    counts, failures = Counter(), []
+    for path in sorted(shared("data/openfga/sample-stores").rglob("*.fga.yaml")):
+        assert is_store(read_document(path))
+        store = read_store(path)
+        model = RelationModel.from_dict(json.loads(json.dumps(store.model.to_dict())))
+        assert model.to_dict() == store.model.to_dict()
+        for test in store.tests:
+            for result in results_of(model, store.tuples, test):
+                counts[result.assertion.query] += 1
+                if not result.passed:
+                    failures.append(f"{path}:{result.assertion.line}: {result}")
+    assert failures == []
+    assert counts == {"check": 327, "list_objects": 17, "list_users": 19}
+
+
+def as_tuple(entry):
+    condition = entry.get("condition", {})
+    names = (entry["user"], entry["relation"], entry["object"])
+    return RelationTuple(*names, condition.get("name"), condition.get("context"))
+
+
+def answer(model, index, query, case):
+    question = case.get("tuple") or case["request"]
+    given = {
+        "context": case.get("context"),
+        "contextual": list(map(as_tuple, case.get("contextualTuples", []))),
+    }
+    try:
+        if query == "checkAssertions":
+            return prove(model, index, **question, **given) is not None
+        if query == "listObjectsAssertions":
+            return list_objects(model, index, **question, **given)
+        return list_users(model, index, **question, **given).users
+    except Undecided:
+        return "error"
+
+
+def expectation(case):
+    if "errorCode" in case:
+        return "error"
+    expected = case["expectation"]
+    return expected if isinstance(expected, bool) else sorted(expected or [])
+
+
+def test_the_condition_suite_gets_every_answer_and_every_error():
+    counts, failures = Counter(), []
+    for test in read_document(shared("data/openfga/abac_tests.yaml")).data["tests"]:
+        tuples = []
+        for stage in test["stages"]:
+            model = parse_model(stage["model"])
+            for fact in map(as_tuple, stage.get("tuples") or []):
+                model.check_tuple(fact)
+                tuples.append(fact)
+            for query in ("checkAssertions", "listObjectsAssertions", "listUsersAssertions"):
+                for case in stage.get(query) or []:
+                    counts[query] += 1
+                    if (actual := answer(model, index_of(*tuples), query, case)) != expectation(case):
+                        failures.append((test["name"], case, actual))
+    assert failures == []
+    assert list(counts.values()) == [125, 75, 91]
