@@ -87,7 +87,7 @@ def _exact(value: Any) -> Any:
     if isinstance(value, str):
         return _UNREADABLE if "\0" in value else value
     if isinstance(value, dict):
-        if any("\0" in key for key in value):
+        if any(isinstance(key, str) and "\0" in key for key in value):
             return _UNREADABLE
         return {key: _exact(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -41,6 +41,8 @@ AuditField = Literal[
     "observed_signal",
 ]
 _CACHED_PLANS = 4096
+# A rule on `resource` reads its other values anew for each one: this bounds their length times that count.
+_REREAD_CHARACTERS = 32 * 2**20
 
 
 class Rule(Section):
@@ -139,6 +141,8 @@ class Checkpoints:
     ) -> Iterator[tuple[int, bool]]:
         bound = step.known | {name: value for name, value in values.items() if name in step.variables}
         each = [{"resource": resource} for resource in resources] if "resource" in step.variables else []
+        if len(each) > 1 and len(each) * len(repr(bound)) > _REREAD_CHARACTERS:
+            bound = {name: value for name, value in bound.items() if name not in ("args", "facts")}
         for resource in each or [{}]:
             bindings = language().bind(bound | resource)
             if step.any_fires and step.any_fires.holds(bindings) is False:
