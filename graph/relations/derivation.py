@@ -25,14 +25,21 @@ class Wire(NamedTuple):
     doubt: str | None = None  # why the tuple's condition could not be evaluated
 
 
+class OutOfSteps(Undecided):
+    pass
+
+
 class Budget:
     def __init__(self, steps: int) -> None:
+        self.restart(steps)
+
+    def restart(self, steps: int) -> None:
         self._limit = self._left = steps
 
     def spend(self, steps: int = 1) -> None:
         self._left -= steps
         if self._left < 0:
-            raise Undecided(f"the question is over the limit of {self._limit:,} steps")
+            raise OutOfSteps(f"the question is over the limit of {self._limit:,} steps")
 
 
 class Derivation:

@@ -5,15 +5,15 @@ Each gives a complete answer or raises Undecided. Nothing is kept from one quest
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import chain
+from contextlib import contextmanager, suppress
+from itertools import chain, product
 from typing import NamedTuple
 
 import networkx as nx
 
 from narrowgate.graph.errors import InvalidInput, quoted
 from narrowgate.graph.relations import limits
-from narrowgate.graph.relations.derivation import Budget, Derivation, Goal, Wire
+from narrowgate.graph.relations.derivation import Budget, Derivation, Goal, OutOfSteps, Wire
 from narrowgate.graph.relations.model import RelationModel
 from narrowgate.graph.relations.tuples import (
     Name,
@@ -52,12 +52,12 @@ def prove(
         top = (target.text, model.rule(target.type, relation))
         tuples = Tuples(model, index, context, contextual, Budget(limits.RELATION_CHECK_STEPS))
         wiring = Wiring(model, tuples, name.kind, top[1])
-    derivation = _search(wiring, name, top, tuples.budget)
-    if top not in derivation.held and (doubt := derivation.settle().get(top)):
-        raise Undecided(doubt)
-    if top not in derivation.held:
-        return None
-    return tuple(id for id in reversed(derivation.proof(top)) if id >= 0)
+    # Either end may fan out widely. Taking turns, with more steps each time, costs about the cheaper one.
+    for share, search in product((256, 16, 1), (_search_down, _search_up)):
+        tuples.budget.restart(limits.RELATION_CHECK_STEPS // share)
+        with suppress(OutOfSteps):
+            return _conclude(search(wiring, name, top, tuples.budget), top)
+    raise Undecided(f"the question is over the limit of {limits.RELATION_CHECK_STEPS:,} steps")
 
 
 def list_objects(
@@ -128,7 +128,22 @@ def _checked_filters(filters: Sequence[str]) -> Sequence[str]:
     return filters
 
 
-def _search(wiring: Wiring, user: Name, top: Goal, budget: Budget) -> Derivation:
+def _conclude(derivation: Derivation, top: Goal) -> tuple[int, ...] | None:
+    if top not in derivation.held and (doubt := derivation.settle().get(top)):
+        raise Undecided(doubt)
+    if top not in derivation.held:
+        return None
+    return tuple(id for id in reversed(derivation.proof(top)) if id >= 0)
+
+
+def _search_up(wiring: Wiring, user: Name, top: Goal, budget: Budget) -> Derivation:
+    """Spread upward from the user to everything that they reach."""
+    derivation = Derivation(wiring.out_of, budget)
+    derivation.spread(wiring.from_user(user))
+    return derivation
+
+
+def _search_down(wiring: Wiring, user: Name, top: Goal, budget: Budget) -> Derivation:
     """Lay wires downward from the top until it surely holds, or none is left that could matter."""
     wires: dict[Goal, list[Wire]] = {top: []}
     derivation = Derivation(wires.__getitem__, budget)

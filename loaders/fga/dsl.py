@@ -56,8 +56,13 @@ def _parse(text: Text) -> Any:
 
     content = re.sub(r"\r\n?", "\n", text.content) + "\n"
     parser = _parser().parse_interactive(content)
+    token, depth = None, 0
     try:
-        return parser.resume_parse()
+        for token in parser.iter_parse():
+            depth += (token == "(") - (token == ")")
+            if depth > RELATION_NESTING:
+                raise InvalidInput([text.fault(TOO_DEEP, token.line)])
+        return parser.feed_eof(token)
     except UnexpectedInput as error:
         at_end = getattr(getattr(error, "token", None), "type", None) == "$END"
         word = re.match(r"\S*", "" if at_end else content[error.pos_in_stream :])
@@ -168,7 +173,7 @@ class ModelBuilder:
                 continue
             direct_types: list[Any] = []
             try:
-                declared["relations"][str(name)] = _rewrite(expression, direct_types, 0)
+                declared["relations"][str(name)] = _rewrite(expression, direct_types)
             except InvalidInput as error:
                 self._faults.append(text.fault(str(error), name.line))
             if direct_types:
@@ -191,7 +196,7 @@ class ModelBuilder:
         self._conditions[str(name)] = {"name": str(name), "expression": expression, "parameters": parameters}
 
 
-def _rewrite(node: Any, direct_types: list[Any] | None, depth: int) -> dict[str, Any]:
+def _rewrite(node: Any, direct_types: list[Any] | None) -> dict[str, Any]:
     """`direct_types` collects the relation's list of types, and is None where no list may stand."""
     if node.data == "computed":
         return {"computedUserset": {"relation": str(node.children[0])}}
@@ -203,10 +208,8 @@ def _rewrite(node: Any, direct_types: list[Any] | None, depth: int) -> dict[str,
             raise InvalidInput("a list of types must come first in a definition, and only once")
         direct_types += (_direct_type(*entry.children) for entry in node.children)
         return {"this": {}}
-    if depth > RELATION_NESTING:
-        raise InvalidInput(TOO_DEEP)
     first, *others = node.children[::2]
-    operands = [_rewrite(first, direct_types, depth + 1), *(_rewrite(o, None, depth + 1) for o in others)]
+    operands = [_rewrite(first, direct_types), *(_rewrite(o, None) for o in others)]
     operators = {operator.split()[0] for operator in node.children[1::2]}
     if not operators:
         return operands[0]

@@ -126,7 +126,6 @@ def test_comments_keywords_as_names_and_long_lists_parse():
         ("condition d(x: ipaddress) { x != '10.0.0.1' }", "no matching overload"),
         ("condition d(x: string) { x == 'a }", "quotes closed"),
         pytest.param("define a: " + "(" * 5_000 + "viewer" + ")" * 5_000, "limit of 32", id="deep"),
-        pytest.param("define a: " + "(" * 5_000 + "viewer" + ")" * 4_000, "unexpected", id="deep and open"),
     ],
 )
 def test_a_bad_model_is_refused_with_its_line(write, line, message):

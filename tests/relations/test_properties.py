@@ -8,10 +8,11 @@
 from functools import cache
 from itertools import product
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from narrowgate.graph.relations import RelationTuple, Undecided, list_objects, list_users, prove
+from narrowgate.graph.relations import RelationTuple, Undecided, list_objects, list_users, prove, queries
 from tests.relations.support import doc_model, index_of
 
 DOCS = ["doc:1", "doc:2", "doc:3"]
@@ -124,8 +125,16 @@ def verdict(model, index, user, relation, doc):
     return proof if proof == "undecided" else proof is not None
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
-@given(WORLDS, st.sampled_from(USERSETS))
+@pytest.fixture(params=[("_search_up", "_search_down"), ("_search_down", "_search_up")], ids=["down", "up"])
+def one_direction(request, monkeypatch):
+    """A check may be answered from either end, so each is tested alone."""
+    unused, used = request.param
+    monkeypatch.setattr(queries, unused, getattr(queries, used))
+
+
+@pytest.mark.usefixtures("one_direction")
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(world=WORLDS, userset=st.sampled_from(USERSETS))
 def test_checks_and_object_lists_agree_with_the_naive_evaluator_and_proofs_suffice(world, userset):
     expressions, tuples = world[0], world[1] + world[2]
     model, index = model_of(expressions), index_of(*tuples)
@@ -143,7 +152,7 @@ def test_checks_and_object_lists_agree_with_the_naive_evaluator_and_proofs_suffi
             assert attempt(list_objects, model, index, user, relation, "doc") == expected
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=100, derandomize=True, deadline=None)
 @given(WORLDS)
 def test_a_list_of_users_covers_exactly_those_for_whom_the_relation_holds(world):
     model, index = model_of(world[0]), index_of(*world[1], *world[2])

@@ -99,8 +99,10 @@ def test_an_exclusion_matches_a_name_however_its_accents_are_encoded():
 
 def test_running_out_of_steps_inside_an_exclusion_never_allows(allow_steps):
     chain = [nested(n + 1, n) for n in range(100)]
-    index = index_of("user:ann viewer doc:1", "group:0#member blocked doc:1", *chain)
-    assert prove(MODEL, index, "user:ann", "reader", "doc:1") == (0,)
+    index = index_of(
+        "user:ann viewer doc:1", "group:0#member blocked doc:1", "user:ann member group:100", *chain
+    )
+    assert prove(MODEL, index, "user:ann", "reader", "doc:1") is None
     allow_steps(100)
     with pytest.raises(Undecided, match="limit of 100 steps"):
         prove(MODEL, index, "user:ann", "reader", "doc:1")
@@ -129,9 +131,11 @@ def test_steps_grow_in_line_with_the_groups(links, allow_steps):
 def test_tuples_that_cannot_matter_cost_no_steps(allow_steps):
     crowd = [f"user:{n} viewer doc:1" for n in range(1_000)]
     groups = [f"group:{n}#member viewer doc:1" for n in range(1_000)]
-    index = index_of("user:ann viewer doc:2", *crowd, *groups)
-    allow_steps(20)
+    index = index_of("user:ann viewer doc:2", *crowd, *groups, "user:bob member group:999")
+    allow_steps(30)
     assert prove(MODEL, index, "user:999", "reader", "doc:1") == (1_000,)
+    assert prove(MODEL, index, "user:ann", "reader", "doc:1") is None
+    assert prove(MODEL, index, "user:bob", "reader", "doc:1") == (2_001, 2_000)
     assert list_objects(MODEL, index, "user:999", "reader", "doc") == ["doc:1"]
     assert list_users(MODEL, index, "doc:2", "reader", ["user"]).users == ["user:ann"]
 
