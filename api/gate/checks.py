@@ -1,0 +1,80 @@
+"""Gate's calls that ask what is allowed."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from narrowgate.api.gate.base import GateBase, strict
+from narrowgate.graph.decision import Decision
+from narrowgate.graph.errors import InvalidInput
+from narrowgate.graph.explanation import Explanation
+from narrowgate.graph.past import explain_past
+from narrowgate.graph.request import parse_request
+from narrowgate.graph.task import Task
+from narrowgate.graph.walk import usable_tools
+
+Values = Mapping[str, Any] | None
+
+
+class CheckCalls(GateBase):
+    def check(
+        self,
+        subject: str,
+        action: str,
+        resource: str | None = None,
+        task: str | Task | None = None,
+        args: Values = None,
+        *,
+        facts: Values = None,
+        trace_id: str | None = None,
+    ) -> Decision:
+        """Decide one call, and log the decision. It spends nothing.
+
+        `args` come from the model, and `facts` from the runtime. Whatever is wrong with them is a
+        denial. It raises Unavailable if the store cannot be read or the decision cannot be logged.
+        """
+        engine = self._bound or self._engine
+        return engine.check(parse_request(subject, action, resource, task, args, facts, trace_id))
+
+    @strict
+    def filter(
+        self,
+        subject: str,
+        action: str,
+        resources: Iterable[str],
+        task: str | Task | None = None,
+        args: Values = None,
+        *,
+        facts: Values = None,
+        trace_id: str | None = None,
+    ) -> list[str]:
+        """The resources that `check` allows, in their order. Each is logged as a decision."""
+        if not isinstance(resources, Iterable):
+            raise InvalidInput("resources must be a list of names")
+        names = [resources] if isinstance(resources, str) else list(resources)
+        # None would mean "the resources that the arguments name", which is not an item of a list.
+        requests = [parse_request(subject, action, name or "", task, args, facts, trace_id) for name in names]
+        decisions = self._engine.check_many(requests)
+        return [name for name, decision in zip(names, decisions, strict=True) if _survives(decision)]
+
+    @strict
+    def tools(self, subject: str, task: str | Task | None = None) -> list[str]:
+        """The names of the tools to show the model, sorted."""
+        engine, request = self._engine, parse_request(subject, "any", None, task)
+        if request.problem:
+            return []
+        with engine.reading() as now:
+            return usable_tools(
+                engine.graph, request.subject, request.task, engine.find_task(request.task), now
+            )
+
+    @strict
+    def explain(self, decision_id: str | Decision) -> Explanation:
+        """Why a logged decision came out as it did, as things stood then."""
+        with self._engine.reading():
+            return explain_past(self._engine.history, getattr(decision_id, "id", decision_id))
+
+
+def _survives(decision: Decision) -> bool:
+    if decision.outcome == "allow_with_constraints":
+        return all(constraint["name"] == "must_authorize" for constraint in decision.constraints)
+    return decision.allowed

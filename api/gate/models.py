@@ -1,0 +1,49 @@
+"""Gate's calls that load model files."""
+
+import os
+from typing import Self
+
+from narrowgate.api.gate.base import GateBase, strict
+from narrowgate.graph import loading
+from narrowgate.graph.engine import Clock, collector_paused
+from narrowgate.graph.errors import Fault, InvalidInput
+from narrowgate.graph.loading import LoadReport
+from narrowgate.graph.names import parse_label
+from narrowgate.loaders.documents import Document, Source, read_document
+from narrowgate.loaders.model import read_model
+
+
+class ModelCalls(GateBase):
+    @classmethod
+    @strict
+    def from_file(cls, path: str | os.PathLike[str], *, clock: Clock | None = None) -> Self:
+        """A gate in memory, with this model loaded."""
+        gate = cls(clock=clock)
+        gate.load(path)
+        return gate
+
+    @strict
+    def load(self, source: Source, name: str | None = None) -> LoadReport:
+        """Apply a model file or mapping: the difference from the last load of `name`, all or nothing."""
+        with collector_paused():
+            return self._load_document(read_document(source), name)
+
+    @strict
+    def unload(self, name: str) -> LoadReport:
+        """End all that the model of this name made."""
+        engine = self._engine
+        with engine.writing("unload") as draft:
+            return loading.unload(draft, engine.history, parse_label(name))
+
+    def _load_document(self, document: Document, name: str | None = None) -> LoadReport:
+        name = parse_label((document.file.stem if document.file else "model") if name is None else name)
+        model = read_model(document)
+        engine = self._engine_for(model.tenant)
+        if engine.tenant != model.tenant:
+            message = f"the model is for {model.tenant}, and this gate is for {engine.tenant}"
+            raise document.error([Fault(message, ("tenant",))])
+        try:
+            with engine.writing("load") as draft:
+                return loading.load(draft, engine.history, name, model)
+        except InvalidInput as error:
+            raise document.error(error.faults) from None

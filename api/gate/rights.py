@@ -1,0 +1,129 @@
+"""Gate's calls that change standing rights."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
+from typing import Any
+
+from narrowgate.api.gate.base import GateBase, given, strict
+from narrowgate.graph import writes
+from narrowgate.graph.names import parse_action, parse_label, parse_tenant
+from narrowgate.graph.specs import BanSpec, GrantSpec, LinkSpec, SyncSpec, ToolSpec
+
+Names = str | Sequence[str]
+Duration = str | float | timedelta
+Moment = str | date
+
+
+class RightsCalls(GateBase):
+    @strict
+    def add(
+        self,
+        source: str,
+        relation: str,
+        target: str,
+        *,
+        ttl: Duration | None = None,
+        expires_at: Moment | None = None,
+        not_before: Moment | None = None,
+    ) -> None:
+        """Add a `member`, `contains` or `includes` edge. Adding a membership again replaces its times."""
+        window = {"ttl": ttl, "expires_at": expires_at, "not_before": not_before}
+        spec = given(LinkSpec, source=source, relation=relation, target=target, **window)
+        with self._engine_for(_tenant_in(spec.target)).writing("add") as draft:
+            writes.replace(draft, writes.link_edge(draft, spec))
+
+    @strict
+    def remove(self, source: str, relation: str, target: str) -> None:
+        """End a `member`, `contains` or `includes` edge. One that does not exist is an error."""
+        spec = given(LinkSpec, source=source, relation=relation, target=target)
+        with self._engine.writing("remove") as draft:
+            writes.remove_link(draft, spec)
+
+    @strict
+    def grant(
+        self,
+        to: str,
+        actions: Names,
+        resources: Names,
+        args: Mapping[str, Any] | None = None,
+        *,
+        id: str | None = None,
+        ttl: Duration | None = None,
+        expires_at: Moment | None = None,
+        not_before: Moment | None = None,
+        human_only: bool = False,
+        pass_only: bool = False,
+    ) -> str:
+        """Give a principal, a group or the tenant a standing right. Returns the grant's id."""
+        window = {"ttl": ttl, "expires_at": expires_at, "not_before": not_before}
+        flags = {"human_only": human_only, "pass_only": pass_only}
+        spec = given(
+            GrantSpec, to=to, actions=actions, resources=resources, args=args, id=id, **window, **flags
+        )
+        return self._add_rule("grant", spec)
+
+    @strict
+    def ban(
+        self,
+        to: str,
+        actions: Names,
+        resources: Names,
+        *,
+        id: str | None = None,
+        ttl: Duration | None = None,
+        expires_at: Moment | None = None,
+        not_before: Moment | None = None,
+    ) -> str:
+        """Forbid something to a holder and every task below it, whatever is granted. Returns the id."""
+        window = {"ttl": ttl, "expires_at": expires_at, "not_before": not_before}
+        return self._add_rule(
+            "ban", given(BanSpec, to=to, actions=actions, resources=resources, id=id, **window)
+        )
+
+    @strict
+    def revoke(self, id: str) -> None:
+        with self._engine.writing("revoke") as draft:
+            writes.end_named(draft, "grant", parse_label(id), "grant with the id")
+
+    @strict
+    def unban(self, id: str) -> None:
+        with self._engine.writing("unban") as draft:
+            writes.end_named(draft, "ban", parse_label(id), "ban with the id")
+
+    @strict
+    def offer(
+        self,
+        name: str,
+        *,
+        resource: Names | None = None,
+        args: Names | None = None,
+        recursive: bool = False,
+        charges: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Offer a tool, or define it anew."""
+        spec = given(ToolSpec, resource=resource, args=args, recursive=recursive, charges=charges)
+        with self._engine.writing("offer") as draft:
+            writes.replace(draft, writes.tool_edge(draft, parse_action(name), spec))
+
+    @strict
+    def withdraw(self, name: str) -> None:
+        with self._engine.writing("withdraw") as draft:
+            writes.end_named(draft, "offers", parse_action(name), "tool called")
+
+    @strict
+    def sync_principal(self, principal: str, groups: Names, *, ttl: Duration | None = None) -> None:
+        """At sign-in: make a principal a member, in just these groups. It ends only what it made."""
+        spec = given(SyncSpec, principal=principal, groups=groups, ttl=ttl)
+        with self._engine.writing("sync_principal") as draft:
+            writes.sync_principal(draft, spec)
+
+    def _add_rule(self, relation: str, spec: BanSpec) -> str:
+        rule_id = spec.id or f"{relation}-{secrets.token_hex(8)}"
+        with self._engine_for(_tenant_in(spec.to)).writing(relation) as draft:
+            writes.add_rule(draft, spec, rule_id)
+        return rule_id
+
+
+def _tenant_in(name: str) -> str | None:
+    return parse_tenant(name) if name.startswith("tenant:") else None

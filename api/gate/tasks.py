@@ -1,0 +1,137 @@
+"""Gate's calls that start, hand on, close and list tasks."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from narrowgate.api.gate.base import GateBase, given, strict
+from narrowgate.api.gate.rights import Duration, Moment
+from narrowgate.graph import handoffs
+from narrowgate.graph.errors import InvalidInput, Refused
+from narrowgate.graph.names import parse_name
+from narrowgate.graph.specs import HandoffSpec, StartSpec, parse_task_id
+from narrowgate.graph.task import Task
+
+Permission = str | Mapping[str, Any]
+Scope = Permission | Sequence[Permission]
+
+
+class TaskCalls(GateBase):
+    @strict
+    def start_task(
+        self,
+        *,
+        principal: str,
+        agent: str,
+        scope: Scope,
+        id: str | None = None,
+        origin: str | None = None,
+        ttl: Duration | None = None,
+        expires_at: Moment | None = None,
+        max_handoffs: int | None = None,
+        allow_same_scope: bool = False,
+        budget: Mapping[str, Any] | None = None,
+        environment: str | None = None,
+    ) -> Task:
+        """Set an agent to work for a person or a service, for an hour unless told otherwise."""
+        spec = given(
+            StartSpec,
+            principal=principal,
+            agent=agent,
+            scope=scope,
+            id=id,
+            origin=origin,
+            ttl=ttl,
+            expires_at=expires_at,
+            max_handoffs=max_handoffs,
+            allow_same_scope=allow_same_scope,
+            budget=budget,
+            environment=environment,
+        )
+        engine = self._engine
+        try:
+            with engine.writing("start_task") as draft:
+                return Task.of(handoffs.start(draft, engine.tasks, spec, spec.id or _new_id()), draft.now)
+        except Refused as refusal:
+            details = {"operation": "start_task", "subject": spec.principal, "principal": spec.principal}
+            engine.log_refusal(refusal, None, details | {"request": spec.stored()})
+            raise
+
+    @strict
+    def delegate(
+        self,
+        task: str | Task,
+        *,
+        by: str,
+        to: str,
+        scope: Scope,
+        id: str | None = None,
+        ttl: Duration | None = None,
+        expires_at: Moment | None = None,
+        max_handoffs: int | None = None,
+        clip: bool = False,
+        budget: Mapping[str, Any] | None = None,
+        pattern: str | None = None,
+    ) -> Task:
+        """Hand part of a task to an agent. Raises Refused unless the scope is narrower."""
+        spec = given(
+            HandoffSpec,
+            task=task,
+            by=by,
+            to=to,
+            scope=scope,
+            id=id,
+            ttl=ttl,
+            expires_at=expires_at,
+            max_handoffs=max_handoffs,
+            clip=clip,
+            budget=budget,
+            pattern=pattern,
+        )
+        engine = self._engine
+        try:
+            with engine.writing("delegate") as draft:
+                return Task.of(handoffs.delegate(draft, engine.tasks, spec, spec.id or _new_id()), draft.now)
+        except Refused as refusal:
+            details = {
+                "operation": "delegate",
+                "subject": spec.by,
+                "task": spec.task,
+                "request": spec.stored(),
+            }
+            engine.log_refusal(refusal, spec.task, details)
+            raise
+
+    @strict
+    def close_task(self, task: str | Task) -> None:
+        """End a task and all below it, for good."""
+        engine = self._engine
+        with engine.writing("close_task") as draft:
+            handoffs.close(draft, engine.tasks, parse_task_id(task))
+
+    @strict
+    def task(self, task: str | Task) -> Task:
+        """One task, live or ended."""
+        engine, task_id = self._engine, parse_task_id(task)
+        with engine.reading() as now:
+            node = engine.find_task(task_id)
+            if node is None:
+                raise InvalidInput(f"{engine.graph.node} has no {task_id}")
+            return Task.of(node, now)
+
+    @strict
+    def tasks(self, *, agent: str | None = None, principal: str | None = None) -> list[Task]:
+        """The live tasks, oldest first."""
+        engine = self._engine
+        agent, principal = (None if name is None else parse_name(name) for name in (agent, principal))
+        with engine.reading() as now:
+            nodes = sorted(engine.graph.tasks.live(now), key=lambda node: node.edge.id)
+            return [
+                Task.of(n, now)
+                for n in nodes
+                if agent in (None, n.agent) and principal in (None, n.principal)
+            ]
+
+
+def _new_id() -> str:
+    return f"task:{secrets.token_hex(12)}"

@@ -1,0 +1,264 @@
+"""One tenant's graph, kept fresh from its store, with every decision logged and every change committed."""
+
+import atexit
+import gc
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import datetime
+
+from narrowgate.graph import handoffs, times
+from narrowgate.graph.decide import Answer, decide
+from narrowgate.graph.decision import Decision
+from narrowgate.graph.draft import Draft
+from narrowgate.graph.errors import InvalidInput, Refused, Unavailable
+from narrowgate.graph.live.tasks import TaskNode
+from narrowgate.graph.live.tenant import TenantGraph
+from narrowgate.graph.request import Request
+from narrowgate.graph.store.connection import Connection
+from narrowgate.graph.store.history import Change, Head, History, TaskHistory
+from narrowgate.graph.store.log import LogWriter
+from narrowgate.graph.values import Json
+
+Clock = Callable[[], datetime]
+
+ACTOR: ContextVar[str | None] = ContextVar("narrowgate_actor", default=None)
+"""Who the changes made in this context are recorded as coming from."""
+
+_BUFFER_SECONDS = 0.025  # half of what a crash may lose, which leaves time to write
+_BUFFER_RECORDS = 2_000
+_open: "weakref.WeakSet[Engine]" = weakref.WeakSet()
+
+
+@dataclass(eq=False)
+class _Waiting:
+    request: Request
+    decision: Decision | None = None
+
+
+class Engine:
+    """Safe to share between threads. `graph` and `history` are for use inside `reading` or `writing`."""
+
+    graph: TenantGraph
+    _head: Head
+
+    def __init__(
+        self, connection: Connection, tenant: str, clock: Clock | None = None, buffered: bool = False
+    ):
+        self.connection, self.tenant = connection, tenant
+        self.now: Callable[[], int] = _system_time if clock is None else lambda: times.parse_moment(clock())
+        self.history = History(connection, tenant)
+        self._buffered = buffered
+        self._flush_by = 0.0
+        self._waiting: deque[_Waiting] = deque()
+        with connection.lock:
+            self.log = LogWriter(connection, tenant)
+            self._load(self.history.head())
+        if not connection.is_memory:
+            _open.add(self)
+
+    @property
+    def tasks(self) -> TaskHistory:
+        return TaskHistory(self.history, self.graph)
+
+    def find_task(self, task: str | None) -> TaskNode | None:
+        return None if task is None else self.history.find_task(self.graph, task)
+
+    def check(self, request: Request) -> Decision:
+        lock = self.connection.lock
+        if lock.acquire(blocking=False):
+            try:
+                return self._check_alone(request)
+            finally:
+                lock.release()
+        # Checks that find the engine busy share one freshness read and one commit.
+        mine = _Waiting(request)
+        self._waiting.append(mine)
+        with lock:
+            if mine.decision is None:
+                batch = list(
+                    {mine: None} | {self._waiting.popleft(): None for _ in range(len(self._waiting))}
+                )
+                for waiting, decision in zip(batch, self.check_many([w.request for w in batch]), strict=True):
+                    waiting.decision = decision
+        assert mine.decision is not None
+        return mine.decision
+
+    def check_many(self, requests: Sequence[Request]) -> list[Decision]:
+        """Decide them all at one revision and one moment."""
+        with self.connection.lock:
+            now = self._refresh()
+            if self._buffered:
+                self._make_room()
+                return [self._decide(request, now) for request in requests]
+            try:
+                decisions = [self._decide(request, now) for request in requests]
+                self.log.flush()
+            except BaseException:
+                self.log.restart()
+                raise
+            return decisions
+
+    def _check_alone(self, request: Request) -> Decision:
+        if self._buffered:
+            now = self._refresh()
+            self._make_room()
+            return self._decide(request, now)
+        now = self.now()
+        if now < self.graph.next_deadline and self.graph.revision == self._head.revision:
+            # Decide first. The record is written only if the graph was still current.
+            try:
+                decision = self._decide(request, now)
+                if self.log.write_if_fresh(self.graph.revision):
+                    return decision
+            except BaseException:
+                self.log.restart()
+                raise
+        return self.check_many([request])[0]
+
+    def _decide(self, request: Request, now: int) -> Decision:
+        task = (
+            None
+            if request.task is None or request.problem
+            else self.history.find_task(self.graph, request.task)
+        )
+        return self.record("check", now, request, task, decide(self.graph, request, task, now))
+
+    def record(
+        self, kind: str, now: int, request: Request, task: TaskNode | None, answer: Answer
+    ) -> Decision:
+        decision_id = self.log.append(kind, now, task.edge.id if task else 0, answer.record)
+        return Decision(decision_id, self.tenant, now, answer.record, answer.path, request)
+
+    def _make_room(self) -> None:
+        """Called before a record is buffered. A flush that failed in the background fails here, aloud."""
+        if self.log.pending and (
+            len(self.log.pending) >= _BUFFER_RECORDS or time.monotonic() >= self._flush_by
+        ):
+            self.log.flush()
+        if not self.log.pending:
+            self._flush_by = time.monotonic() + _BUFFER_SECONDS
+            # Not a daemon, so that the buffer is written before the process exits.
+            timer = threading.Timer(_BUFFER_SECONDS, self._flush_quietly)
+            timer.daemon = False
+            timer.start()
+
+    def _flush_quietly(self, *, always: bool = False) -> None:
+        with self.connection.lock, suppress(Unavailable):
+            if always or time.monotonic() >= self._flush_by:
+                self.log.flush()
+
+    @contextmanager
+    def reading(self) -> Iterator[int]:
+        """Holds the graph still, with all that was committed before now in it. Yields the time."""
+        with self.connection.lock:
+            if self.log.pending:
+                self.log.flush()
+            yield self._refresh()
+
+    @contextmanager
+    def writing(self, operation: str, *, durable: bool = True, sweep: bool = True) -> Iterator[Draft]:
+        """One transaction: the draft's edges, and any records and rows written meanwhile, or none of them."""
+        with self.connection.lock:
+            if self.log.pending:
+                self.log.flush()
+            if sweep and self.now() >= self.graph.next_deadline:
+                self._sweep()
+            draft = None
+            try:
+                with self.connection.transaction(self.tenant, durable=durable):
+                    head = self._catch_up()
+                    draft = Draft(self.graph, self.now(), head.last_edge)
+                    yield draft
+                    if draft:
+                        actor = ACTOR.get() if sweep else None
+                        head = self.history.save(draft, head, Change(draft.now, actor, operation))
+                    if self.log.pending:
+                        self.log.write()
+            except BaseException as error:
+                self._undo(draft, error)
+                raise
+            self.log.committed()
+            self._head, self.graph.revision = head, head.revision
+
+    def _undo(self, draft: Draft | None, error: BaseException) -> None:
+        revision, self.graph.revision = self.graph.revision, -1
+        if isinstance(error, InvalidInput | Refused):
+            self.log.rewind()
+        else:
+            self.log.restart()
+        # After anything unforeseen, the graph may be half changed, and is loaded anew.
+        if isinstance(error, InvalidInput | Refused | Unavailable):
+            if draft is not None:
+                draft.undo()
+            self.graph.revision = revision
+
+    def log_refusal(self, refusal: Refused, task: str | None, details: Json) -> None:
+        with self.writing("refusal", durable=False) as draft:
+            node = self.find_task(task)
+            record = {"outcome": "refused", **refusal.to_dict(), "revision": self.graph.revision, **details}
+            if node is not None:
+                record["principal"] = node.principal
+            self.log.append("refusal", draft.now, node.edge.id if node else 0, record)
+
+    def close(self) -> None:
+        with self.connection.lock:
+            _open.discard(self)
+            if self.log.pending:
+                self.log.flush()
+            self._flush_quietly(always=True)
+
+    def _refresh(self) -> int:
+        if self.history.revision() != self.graph.revision:
+            self._catch_up()
+        now = self.now()
+        if now >= self.graph.next_deadline:
+            self._sweep()
+        return now
+
+    def _sweep(self) -> None:
+        with self.writing("expire", sweep=False) as draft:
+            handoffs.end_overdue(draft)
+
+    def _catch_up(self) -> Head:
+        head = self.history.head()
+        if self.graph.revision != self._head.revision or head.revision < self._head.revision:
+            self._load(head)
+        elif head.revision > self._head.revision:
+            self.history.advance(self.graph, self._head, head)
+            self._head = head
+        return head
+
+    def _load(self, head: Head) -> None:
+        with collector_paused():
+            self.graph = self.history.graph_at(head.revision)
+        self._head = head
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """While a large graph is built, the garbage collector would walk it again and again, and free nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _system_time() -> int:
+    return time.time_ns() // 1000
+
+
+@atexit.register
+def _mark_streams() -> None:
+    for engine in list(_open):
+        if engine.connection.lock.acquire(timeout=1):
+            engine._flush_quietly(always=True)
+            engine.connection.lock.release()

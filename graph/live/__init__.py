@@ -1,0 +1,1 @@
+"""The live edges of one tenant, held in memory and indexed for the walk."""

@@ -1,0 +1,167 @@
+"""Tasks: the delegation trees, and each task's chain compiled for the walk."""
+
+import heapq
+from collections.abc import Iterable
+
+import networkx as nx
+
+from narrowgate.graph import limits, times
+from narrowgate.graph.edges import Edge
+from narrowgate.graph.names import is_agent, is_person, is_principal
+from narrowgate.graph.rights.constraints import stored_list
+from narrowgate.graph.rights.permissions import MALFORMED, Scope
+
+
+class TaskNode:
+    """One task, with what it inherits. Raises one of MALFORMED if its edges make no sense."""
+
+    __slots__ = (
+        "above",
+        "agent",
+        "allow_same_scope",
+        "budget",
+        "chain_edges",
+        "closed",
+        "edge",
+        "environment",
+        "expired",
+        "expires_at",
+        "holders",
+        "id",
+        "is_budgeted",
+        "max_handoffs",
+        "origin",
+        "pattern",
+        "principal",
+        "scope",
+    )
+
+    def __init__(self, edge: Edge, performs: Edge, parent: "TaskNode | None") -> None:
+        data = edge.carried()
+        self.id, self.agent, self.edge = edge.target, performs.source, edge
+        self.scope = Scope(stored_list(data["scope"]))
+        self.budget: dict[str, str] = dict(data.get("budget", {}))
+        self.pattern: str | None = data.get("pattern")
+        self.closed: str | None = None  # the task that was closed: this one, or one above it
+        self.expired = False
+        if edge.expires_at is None or not is_agent(self.agent):
+            raise ValueError("a task has an agent and an end")
+        if parent is None:
+            self._start(edge, data.get("origin"))
+            self.expires_at: int = edge.expires_at
+            self.max_handoffs: int = min(data["max_handoffs"], limits.HANDOFFS)
+            self.allow_same_scope: bool = data.get("allow_same_scope") is True
+            self.environment: str = data.get("environment", "production")
+        else:
+            # Whatever the edge itself says of these, they come from above.
+            self.principal: str = parent.principal
+            self.origin: str = "agent"
+            self.expires_at = min(edge.expires_at, parent.expires_at)
+            self.max_handoffs = min(data["max_handoffs"], parent.max_handoffs - 1)
+            self.allow_same_scope, self.environment = parent.allow_same_scope, parent.environment
+            self.closed, self.expired = parent.closed, parent.expired
+        if self.max_handoffs < 0:
+            raise ValueError("the chain is longer than its root allows")
+        self.above: tuple[TaskNode, ...] = parent.chain if parent else ()
+        self.chain_edges: tuple[Edge, ...] = (*(parent.chain_edges if parent else ()), edge, performs)
+        self.is_budgeted: bool = bool(self.budget) or (parent is not None and parent.is_budgeted)
+        holders = parent.holders if parent else (self.principal,)
+        self.holders: tuple[str, ...] = holders if self.agent in holders else (*holders, self.agent)
+
+    def _start(self, edge: Edge, origin: object) -> None:
+        if (
+            is_agent(edge.source)
+            or not is_principal(edge.source)
+            or origin not in ("human", "system", "agent")
+        ):
+            raise ValueError("a root task is started by a person or a service")
+        self.principal = edge.source
+        self.origin = "system" if origin == "human" and not is_person(edge.source) else str(origin)
+
+    @property
+    def chain(self) -> tuple["TaskNode", ...]:
+        """From the root down to this task."""
+        return (*self.above, self)
+
+    @property
+    def root(self) -> "TaskNode":
+        return self.above[0] if self.above else self
+
+
+class Tasks:
+    """The tasks whose edges have not been ended."""
+
+    def __init__(self) -> None:
+        self.graph: nx.DiGraph[str] = nx.DiGraph()  # parent task -> child task
+        self.edges: dict[str, Edge] = {}
+        self._performs: dict[str, Edge] = {}
+        self._nodes: dict[str, TaskNode] = {}
+        self._ends: list[tuple[int, str]] = []
+        self.next_end = times.NEVER
+
+    def add(self, edge: Edge) -> None:
+        # A task has one parent and one agent. If the store holds more, the first stands.
+        if edge.relation == "performs":
+            self._performs.setdefault(edge.target, edge)
+        elif self.edges.setdefault(edge.target, edge) is edge:
+            if edge.relation == "delegates":
+                self.graph.add_edge(edge.source, edge.target)
+            heapq.heappush(self._ends, (edge.expires_at or 0, edge.target))
+            self.next_end = self._ends[0][0]
+
+    def remove(self, edge: Edge) -> None:
+        held = self._performs if edge.relation == "performs" else self.edges
+        if edge.target not in held or held[edge.target].id != edge.id:
+            return
+        del held[edge.target]
+        if edge.target in self._nodes:
+            for task in self.subtree(edge.target):
+                self._nodes.pop(task, None)
+        if edge.relation == "delegates":
+            self.graph.remove_edge(edge.source, edge.target)
+            self.graph.remove_nodes_from([t for t in {edge.source, edge.target} if self.graph.degree(t) == 0])
+        if len(self._ends) > 2 * len(self.edges) + 64:
+            self._ends = [(e.expires_at or 0, task) for task, e in self.edges.items()]
+            heapq.heapify(self._ends)
+
+    def get(self, task: str, hops: int = 0) -> TaskNode | None:
+        """The task, if it and its whole chain are here and make sense."""
+        node = self._nodes.get(task)
+        if node is not None:
+            return node
+        edge, performs = self.edges.get(task), self._performs.get(task)
+        if edge is None or performs is None or hops > limits.HANDOFFS:
+            return None
+        parent = self.get(edge.source, hops + 1) if edge.relation == "delegates" else None
+        if edge.relation == "delegates" and parent is None:
+            return None
+        try:
+            self._nodes[task] = node = TaskNode(edge, performs, parent)
+        except MALFORMED:
+            return None
+        return node
+
+    def live(self, now: int) -> Iterable[TaskNode]:
+        return (node for task in self.edges if (node := self.get(task)) and now < node.expires_at)
+
+    def subtree(self, task: str) -> list[str]:
+        """The task and all below it, parents first."""
+        if task not in self.graph:
+            return [task]
+        return [name for layer in nx.bfs_layers(self.graph, task) for name in layer]
+
+    def children(self, task: str) -> list[str]:
+        return list(self.graph.successors(task)) if task in self.graph else []
+
+    def edges_of(self, task: str) -> list[Edge]:
+        return [held[task] for held in (self.edges, self._performs) if task in held]
+
+    def take_overdue(self, now: int) -> list[str]:
+        """The tasks whose time is up. The caller ends their edges."""
+        overdue = []
+        while self._ends and self._ends[0][0] <= now:
+            end, task = heapq.heappop(self._ends)
+            if task in self.edges and (self.edges[task].expires_at or 0) == end:
+                overdue.append(task)
+        self.next_end = self._ends[0][0] if self._ends else times.NEVER
+        return overdue

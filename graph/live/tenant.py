@@ -1,0 +1,179 @@
+"""One tenant's graph at one revision."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from narrowgate.graph import times
+from narrowgate.graph.edges import Edge, Trail
+from narrowgate.graph.live.links import Links
+from narrowgate.graph.live.rules import RuleSet
+from narrowgate.graph.live.tasks import Tasks
+from narrowgate.graph.rights.patterns import glob_matches
+from narrowgate.graph.rights.permissions import MALFORMED
+from narrowgate.graph.rights.tools import Tool
+
+
+class Standing(NamedTuple):
+    """Where a holder stands from `since` until `until`: no membership that it has starts or ends between."""
+
+    since: int
+    until: int
+    is_member: bool
+    groups: dict[str, Trail]  # the holder too
+    grants: list[tuple[RuleSet, Trail]]
+    bans: list[tuple[RuleSet, Trail]]
+
+
+class TenantGraph:
+    def __init__(self, tenant: str, edges: Iterable[Edge] = (), revision: int = 0) -> None:
+        self.tenant = tenant
+        self.node = f"tenant:{tenant}"
+        self.revision = revision
+        self.members = Links()
+        self.containers = Links()
+        self.roles = Links()
+        self.tasks = Tasks()
+        self.tools: dict[str, Tool] = {}
+        self.grants: dict[str, RuleSet] = {}
+        self.bans: dict[str, RuleSet] = {}
+        # Edges that are found by their label, such as a grant by its id: relation -> label -> edges.
+        self.labelled: dict[str, dict[str, tuple[Edge, ...]]] = {}
+        self._links = {"member": self.members, "contains": self.containers, "includes": self.roles}
+        self._standings: dict[str, Standing] = {}
+        self._roles_of: dict[str, dict[str, Trail]] = {}
+        self._sorted_contained: list[str] | None = None
+        for edge in edges:
+            self.add(edge)
+
+    def add(self, edge: Edge) -> None:
+        relation = edge.relation
+        if relation in self._links:
+            self._links[relation].add(edge)
+            self._link_changed(edge)
+        elif relation in ("starts", "delegates", "performs"):
+            self.tasks.add(edge)
+        else:
+            self._relabel(edge, (*self.named(relation, edge.label or ""), edge))
+            if relation in ("grant", "ban"):
+                self._rule_set(edge).add(edge)
+
+    def remove(self, edge: Edge) -> None:
+        relation = edge.relation
+        if relation in self._links:
+            self._links[relation].remove(edge)
+            self._link_changed(edge)
+        elif relation in ("starts", "delegates", "performs"):
+            self.tasks.remove(edge)
+        else:
+            self._relabel(edge, tuple(e for e in self.named(relation, edge.label or "") if e.id != edge.id))
+            if relation in ("grant", "ban"):
+                self._rule_set(edge).remove(edge)
+
+    @property
+    def next_deadline(self) -> int:
+        """When time alone will next end a task."""
+        return self.tasks.next_end
+
+    def named(self, relation: str, label: str) -> tuple[Edge, ...]:
+        labels = self.labelled.get(relation)
+        return labels.get(label, ()) if labels else ()
+
+    def versions_of(self, edge: Edge) -> tuple[Edge, ...]:
+        """The live edges that have this one's key."""
+        if edge.relation in self._links:
+            return self._links[edge.relation].between(edge.source, edge.target)
+        return self.named(edge.relation, edge.label or "")
+
+    def standing(self, holder: str, now: int) -> Standing:
+        standing = self._standings.get(holder)
+        if standing is None or not standing.since <= now < standing.until:
+            standing = self._find_standing(holder, now)
+            if holder in self.members:
+                self._standings[holder] = standing
+        return standing
+
+    def roles_of(self, action: str) -> dict[str, Trail]:
+        roles = self._roles_of.get(action)
+        if roles is None:
+            roles = self._roles_of[action] = self.roles.above(f"tool:{action}")
+        return roles
+
+    def tools_meant_by(self, pattern: str) -> list[str]:
+        """The offered tools that an action pattern means at this moment."""
+        if pattern.startswith("role:"):
+            included = (name[5:] for name in self.roles.below([pattern]) if name.startswith("tool:"))
+            return sorted(name for name in included if name in self.tools)
+        if "*" in pattern:
+            glob = pattern.split("*")
+            return sorted(name for name in self.tools if glob_matches(glob, name))
+        return [pattern] if pattern in self.tools else []
+
+    def reached_through(self, resource: str) -> Iterator[str]:
+        """What a recursive tool reaches, of the names that containers know: by path, or by containment."""
+        if self._sorted_contained is None:
+            self._sorted_contained = sorted(self.containers.graph)
+        folder = resource.removesuffix("/")
+        # "0" is the character after "/".
+        first, last = (bisect_left(self._sorted_contained, folder + end) for end in "/0")
+        yield from self.containers.below([resource, *self._sorted_contained[first:last]])
+
+    def _find_standing(self, holder: str, now: int) -> Standing:
+        since, until = -times.NEVER, times.NEVER
+        groups: dict[str, Trail] = {holder: None}
+        queue = [holder]
+        for current in queue:
+            for edge in self.members.leaving(current):
+                for moment in (edge.not_before, edge.expires_at):
+                    if moment is not None:
+                        since, until = (
+                            (max(since, moment), until) if moment <= now else (since, min(until, moment))
+                        )
+                # Only a principal's own edge puts it in the tenant.
+                fits = edge.target.startswith("group:") or (edge.target == self.node and current == holder)
+                if fits and edge.target not in groups and edge.counts_at(now):
+                    groups[edge.target] = (edge, groups[current])
+                    queue.append(edge.target)
+        grants = [(self.grants[name], trail) for name, trail in groups.items() if name in self.grants]
+        bans = [(self.bans[name], trail) for name, trail in groups.items() if name in self.bans]
+        return Standing(since, until, groups.get(self.node) is not None, groups, grants, bans)
+
+    def _link_changed(self, edge: Edge) -> None:
+        if edge.relation == "member":
+            self._forget_standing(edge.source)
+        elif edge.relation == "includes":
+            self._roles_of.clear()
+        elif (names := self._sorted_contained) is not None:
+            for name in (edge.source, edge.target):
+                at = bisect_left(names, name)
+                if names[at : at + 1] == [name]:
+                    del names[at]
+                if name in self.containers:
+                    insort(names, name)
+
+    def _forget_standing(self, holder: str) -> None:
+        if holder.startswith(("group:", "tenant:")):
+            self._standings.clear()
+        else:
+            self._standings.pop(holder, None)
+
+    def _rule_set(self, edge: Edge) -> RuleSet:
+        sets = self.grants if edge.relation == "grant" else self.bans
+        if edge.source not in sets:
+            sets[edge.source] = RuleSet()
+            self._forget_standing(edge.source)
+        return sets[edge.source]
+
+    def _relabel(self, edge: Edge, edges: tuple[Edge, ...]) -> None:
+        label, labels = edge.label or "", self.labelled.setdefault(edge.relation, {})
+        if edges:
+            labels[label] = edges
+        else:
+            labels.pop(label, None)
+        if edge.relation == "offers":
+            self.tools.pop(label, None)
+            try:
+                if edges:
+                    self.tools[label] = Tool(label, edges[-1].carried())
+            except MALFORMED:
+                pass  # a tool that cannot be read is not offered

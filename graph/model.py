@@ -1,0 +1,30 @@
+"""A model file's contents, validated, each entry with its place in the file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from narrowgate.graph.draft import Draft
+from narrowgate.graph.edges import Edge
+from narrowgate.graph.errors import Fault, KeyPath
+from narrowgate.graph.specs import BanSpec, HandoffSpec, LinkSpec, StartSpec, ToolSpec
+
+
+@dataclass
+class ModelTask:
+    path: KeyPath
+    spec: StartSpec | HandoffSpec
+    delegations: list["ModelTask"] = field(default_factory=list)
+
+
+@dataclass
+class Model:
+    tenant: str
+    links: list[tuple[KeyPath, LinkSpec]] = field(default_factory=list)
+    tools: list[tuple[KeyPath, str, ToolSpec]] = field(default_factory=list)
+    rules: list[tuple[KeyPath, BanSpec]] = field(default_factory=list)
+    tasks: list[ModelTask] = field(default_factory=list)
+    # What the file takes from other files, as functions from the draft and the owner to edges.
+    imports: list[tuple[KeyPath, Callable[[Draft, str], list[Edge]]]] = field(default_factory=list)
+    # Every principal, group, role and tool that the file declares, even in an entry that is at fault.
+    declared: set[str] = field(default_factory=set)
+    faults: list[Fault] = field(default_factory=list)

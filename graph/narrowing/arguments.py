@@ -1,0 +1,179 @@
+"""The search for arguments that some permissions admit and others do not.
+
+Constraints cut an argument's values into finitely many classes, and one sample stands for each. The
+samples cover every class of value sets, ranges and networks, and the likely ones of text operators.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice, pairwise, permutations
+from typing import Any
+
+from narrowgate.graph import limits
+from narrowgate.graph.narrowing.resources import fresh_letter
+from narrowgate.graph.narrowing.work import Work
+from narrowgate.graph.rights import addresses
+from narrowgate.graph.rights.constraints import Constraint
+from narrowgate.graph.rights.permissions import Permission
+from narrowgate.graph.values import Json, exact, identity, to_json
+
+_MOST_COMBINED_SHAPES = 64
+Shape = list[str]  # the fixed pieces of a string, with any text between them
+
+
+def find_arguments(
+    inside: Sequence[Sequence[Permission]],
+    outside: Sequence[Permission],
+    prefer: Mapping[str, list[Any]],
+    work: Work,
+) -> Iterator[Json]:
+    """Arguments that a permission of each `inside` list admits, and none of `outside`."""
+    permissions = [*outside, *(permission for group in inside for permission in group)]
+    forbidden, at, needed = (1 << len(outside)) - 1, len(outside), []
+    for group in inside:
+        needed.append(((1 << len(group)) - 1) << at)
+        at += len(group)
+
+    def possible(admitting: int) -> bool:
+        return all(admitting & group for group in needed)
+
+    constraints: dict[str, list[tuple[int, Constraint]]] = {}
+    for index, permission in enumerate(permissions):
+        for name, constraint in permission.args.items():
+            constraints.setdefault(name, []).append((1 << index, constraint))
+    # For each argument, one value for each set of permissions that a value can fail.
+    choices: dict[str, dict[int, Any]] = {}
+    for name, bits in sorted(constraints.items()):
+        choices[name] = {}
+        for value in (
+            *prefer.get(name, ()),
+            *samples([constraint for _, constraint in reversed(bits)], work),
+        ):
+            work.spend(len(bits))
+            failed = sum(bit for bit, constraint in bits if not constraint.holds(value))
+            if possible(~failed):
+                choices[name].setdefault(failed, value)
+
+    names = list(choices)
+    can_still_fail = [0]
+    for name in reversed(names):
+        reach = can_still_fail[0]
+        for failed in choices[name]:
+            reach |= failed
+        can_still_fail.insert(0, reach)
+    seen: set[tuple[int, int]] = set()
+    stack: list[tuple[int, tuple[Any, ...]]] = [((1 << len(permissions)) - 1, ())]
+    while stack:
+        admitting, values = stack.pop()
+        work.spend()
+        done = len(values)
+        if (
+            not possible(admitting)
+            or admitting & forbidden & ~can_still_fail[done]
+            or (done, admitting) in seen
+        ):
+            continue
+        seen.add((done, admitting))
+        if done == len(names):
+            yield _nest(zip(names, values, strict=True))
+        else:
+            stack += [
+                (admitting & ~bits, (*values, value))
+                for bits, value in reversed(choices[names[done]].items())
+            ]
+
+
+def _nest(values: Iterable[tuple[str, Any]]) -> Json:
+    args: Json = {}
+    for name, value in values:
+        if value is not None:
+            *outer, last = name.split(".")
+            target = args
+            for key in outer:
+                target[key] = dict(target[key]) if isinstance(target.get(key), dict) else {}
+                target = target[key]
+            target[last] = value
+    return args
+
+
+def samples(constraints: Sequence[Constraint], work: Work) -> Iterable[Any]:
+    """One value, at least, of each class that these constraints tell apart. None means left out."""
+    specs = [constraint.spec for constraint in dict.fromkeys(constraints)]
+    named = [spec["equals"] for spec in specs if "equals" in spec] + _gather(specs, "one_of", "none_of")
+    bounds = [spec[key] for spec in specs for key in ("max", "min") if key in spec]
+    limited = sorted(
+        {spec["max_length"] + extra for spec in specs if "max_length" in spec for extra in (0, 1)}
+    )
+    lengths = [length for length in limited if length <= limits.ARGUMENT_BYTES // 8]
+    filler = fresh_letter(set(to_json([named, _gather(specs, "glob")])))
+    found: dict[Hashable, Any] = {}
+    for value in (
+        None,
+        *named,
+        *_numbers(bounds + [value for value in named if type(value) in (int, float)]),
+        *_strings(specs, filler, lengths, work),
+        *_ip_addresses(_gather(specs, "cidr")),
+        *_lists([constraint.each for constraint in constraints if constraint.each], filler, lengths, work),
+        True,
+        False,
+        {filler: filler},
+    ):
+        found.setdefault(identity(value), value)
+    work.spend(len(found))
+    return found.values()
+
+
+def _gather(specs: list[Json], *operators: str) -> list[Any]:
+    return [item for spec in specs for operator in operators for item in spec.get(operator, ())]
+
+
+def _numbers(marks: list[Any]) -> Iterator[int | float]:
+    yield from marks
+    points = sorted({exact(mark) for mark in marks}) or [0]
+    yield points[-1] + 1
+    yield points[0] - 1
+    for low, high in pairwise(points):
+        yield low + 1 if low + 1 < high else low + (high - low) / 2 if abs(low) < 2**53 else low
+
+
+def _strings(specs: list[Json], filler: str, lengths: list[int], work: Work) -> Iterator[str]:
+    shapes: list[Shape] = [glob.split("*") for glob in _gather(specs, "glob")]
+    for path in _gather(specs, "path_under"):
+        shapes += [[path], [addresses.parse_folder(path), ""]]
+    for url in _gather(specs, "url_under"):
+        shapes += [url.split("*"), [*f"{url.removesuffix('/')}/".split("*"), ""]]
+    shapes += [["", f"@{domain}"] for domain in _gather(specs, "email_domain")]
+    # Where two operators must both hold, the start of one and the rest of the other often does.
+    pairs = islice(permutations([shape for shape in shapes if len(shape) > 1], 2), _MOST_COMBINED_SHAPES)
+    shapes += [[*one[:-1], other[0] * (other[0] not in one[0]), *other[1:]] for one, other in pairs]
+    for shape in [*shapes, ["", ""]]:
+        shortest = "".join(shape)
+        work.spend(1 + len(lengths) + sum(lengths) // 1000)
+        yield filler.join(shape)
+        yield shortest
+        if len(shape) > 1:
+            for length in lengths:
+                yield "".join(shape[:-1]) + filler * (length - len(shortest)) + shape[-1]
+
+
+def _ip_addresses(networks: list[str]) -> Iterator[str]:
+    for network in map(addresses.parse_network, networks):
+        first, last = int(network.network_address), int(network.broadcast_address)
+        for number in (first, last, first - 1, last + 1):
+            if 0 <= number < 2**network.max_prefixlen:
+                yield str(type(network.network_address)(number))
+
+
+def _lists(nested: list[Constraint], filler: str, lengths: list[int], work: Work) -> Iterator[list[Any]]:
+    items = [item for item in samples(nested, work) if item is not None] if nested else [filler]
+    by_class: dict[tuple[bool, ...], Any] = {}
+    for item in items:
+        work.spend(len(nested))
+        by_class.setdefault(tuple(constraint.holds(item) for constraint in nested), item)
+    yield from ([item] for item in by_class.values())
+    # One list can fail several constraints, each with a different item.
+    for index in range(len(nested)):
+        yield [item for held, item in by_class.items() if held[index]]
+    for length in lengths:
+        work.spend(length * len(by_class) // 8)
+        yield from ([item] * length for item in by_class.values())
+    yield []

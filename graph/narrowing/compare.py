@@ -1,0 +1,175 @@
+"""What a new scope adds to the scopes above it, what it gives up, and what in it is useless."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from itertools import islice
+
+from narrowgate.graph import limits
+from narrowgate.graph.errors import Witness
+from narrowgate.graph.live.tasks import TaskNode
+from narrowgate.graph.live.tenant import TenantGraph
+from narrowgate.graph.narrowing.search import Permissions, Search
+from narrowgate.graph.narrowing.work import TooComplex, Work
+from narrowgate.graph.prose import listing
+from narrowgate.graph.rights.constraints import Constraint
+from narrowgate.graph.rights.permissions import NO_PERMISSIONS, Permission, PermissionIndex, Scope
+from narrowgate.graph.values import Json, exact
+
+_MOST_HINTS = 4
+
+
+def find_widening(search: Search, scope: Scope, chain: Sequence[TaskNode]) -> tuple[TaskNode, Witness] | None:
+    """A call that something in `scope` lets in and a task above denies. Raises TooComplex."""
+    for permission in scope.permissions:
+        alone = PermissionIndex([permission])
+        read = cache(partial(_as_inherited_by, permission))
+        for action in permission.actions:
+            tool = search.graph.tools[action]
+            for hop in reversed(chain):
+                above = hop.scope.for_action(action)
+                if any(
+                    _plainly_within(permission, p, inherits=True) for p in _near(search, above, permission)
+                ):
+                    continue
+                hints: list[str] = []
+                if permission.resources is None:
+                    hints += islice(search.examples(tool, above), _MOST_HINTS)
+                    above = PermissionIndex(_on_any_resource(other) for other in above)
+                if witness := search.find_call(tool, [alone], above, read=read, try_first=hints):
+                    return hop, witness
+    return None
+
+
+def given_up(search: Search, scope: Scope, chain: Sequence[TaskNode]) -> list[str]:
+    """Lines that say what the chain holds and `scope` does not. Raises TooComplex if it finds none."""
+    dropped, lines = [], []
+    try:
+        for action in sorted(held_tools(search.graph, chain), key=lambda a: (a in scope.by_action, a)):
+            own = scope.for_action(action)
+            held = [hop.scope.for_action(action) for hop in reversed(chain)]
+            if _gives_up(search, action, held, own):
+                if own:
+                    lines.append(f"keeps only {listing([permission.describe(action) for permission in own])}")
+                else:
+                    dropped.append(action)
+            elif any(permission.pass_only for permission in own) and _gives_up(
+                search, action, [_usable(held[0]), *held[1:]], _usable(own)
+            ):
+                lines.append(f"may pass on {action}, but no longer use all of it")
+    except TooComplex:
+        if not dropped and not lines:
+            raise
+        lines.append("may give up more: the scopes are too complex to compare in full")
+    return [f"gives up {listing(dropped, most=20)}", *lines] if dropped else lines
+
+
+def held_tools(graph: TenantGraph, chain: Sequence[TaskNode]) -> set[str]:
+    return graph.tools.keys() & set.intersection(*(set(hop.scope.by_action) for hop in chain))
+
+
+def find_warnings(graph: TenantGraph, scope: Scope, chain: Sequence[TaskNode]) -> list[str]:
+    """Permissions that can never apply, or that add nothing, as far as a short search can tell."""
+    warnings: list[str] = []
+    with suppress(TooComplex):
+        search = Search(graph, Work(limits.HANDOFF_STEPS // 8))
+        pointless: set[Permission] = set()
+        for permission in reversed(scope.permissions):
+            if not any(_can_apply(search, permission, action, chain) for action in permission.actions):
+                warnings.insert(0, f"{permission.describe()} can never apply")
+            elif wider := next(_wider_beside(search, permission, scope, pointless), None):
+                warnings.insert(0, f"{permission.describe()} adds nothing to {wider.describe()}")
+                pointless.add(permission)
+    return warnings
+
+
+def _gives_up(search: Search, action: str, held: list[Permissions], own: Permissions) -> bool:
+    for above in held:
+        if all(any(_plainly_within(p, mine) for mine in _near(search, own, p)) for p in above):
+            return False
+    return search.find_call(search.graph.tools[action], held, own) is not None
+
+
+def _usable(permissions: Permissions) -> Permissions:
+    return PermissionIndex(permission for permission in permissions if not permission.pass_only)
+
+
+def _can_apply(search: Search, permission: Permission, action: str, chain: Sequence[TaskNode]) -> bool:
+    above = (hop.scope.for_action(action) for hop in reversed(chain))
+    binding = [
+        g for g in above if not any(_plainly_within(permission, p) for p in _near(search, g, permission))
+    ]
+    inside = [PermissionIndex([permission]), *binding]
+    return search.find_call(search.graph.tools[action], inside, NO_PERMISSIONS) is not None
+
+
+def _wider_beside(
+    search: Search, permission: Permission, scope: Scope, skip: set[Permission]
+) -> Iterator[Permission]:
+    for other in _near(search, scope.for_action(permission.actions[0]), permission):
+        if other is permission or other in skip or other.pass_only > permission.pass_only:
+            continue
+        if set(permission.actions).issubset(other.actions):
+            tool = search.graph.tools[permission.actions[0]]
+            if not search.find_call(tool, [PermissionIndex([permission])], PermissionIndex([other])):
+                yield other
+
+
+def _near(search: Search, permissions: Permissions, to: Permission) -> Iterator[Permission]:
+    """Those of `permissions` that could cover the first resource pattern of `to`."""
+    text = to.resources.texts[0] if to.resources and to.resources.texts else ""
+    for permission in permissions.near(search.graph.containers.above(text)) if ":" in text else permissions:
+        search.work.spend()
+        yield permission
+
+
+def _plainly_within(narrow: Permission, wide: Permission, *, inherits: bool = False) -> bool:
+    """A quick test for the usual case, true only if the search would find nothing. False proves nothing."""
+    if wide.resources is not None:
+        if narrow.resources is None:
+            if not inherits and "*" not in wide.resources.texts:
+                return False
+        elif not all(map(wide.resources.plainly_includes, narrow.resources.all)):
+            return False
+    for name, constraint in wide.args.items():
+        own = narrow.args.get(name)
+        if not (inherits if own is None else _plainly_implies(own, constraint)):
+            return False
+    return True
+
+
+def _plainly_implies(narrow: Constraint, wide: Constraint) -> bool:
+    if narrow is wide:
+        return True
+    if narrow.may_be_absent:
+        return False
+    own, other = narrow.spec, wide.spec
+    if "equals" in own or "one_of" in own:
+        return all(map(wide.holds, [own["equals"]] if "equals" in own else own["one_of"]))
+    if not other.keys() <= {"min", "max"} & own.keys():
+        return False
+    return all(sign * exact(own[key]) <= sign * exact(other[key]) for key, sign in _BOUNDS if key in other)
+
+
+_BOUNDS = (("min", -1), ("max", 1))
+
+
+def _on_any_resource(permission: Permission) -> Permission:
+    return Permission({"actions": [], "args": {name: c.spec for name, c in permission.args.items()}})
+
+
+def _as_inherited_by(child: Permission, above: Permission) -> Permission:
+    """`above`, without the arguments and operators that `child` leaves out and so inherits."""
+    shared = above.args.keys() & child.args.keys()
+    return Permission(
+        {"actions": [], "args": {n: _kept(child.args[n].spec, above.args[n].spec) for n in shared}}
+    )
+
+
+def _kept(child: Json, above: Json) -> Json:
+    if "equals" in child or "one_of" in child:
+        return above
+    kept = {operator: value for operator, value in above.items() if operator in child}
+    if "each" in kept:
+        kept["each"] = _kept(child["each"], above["each"])
+    return kept | {"optional": bool(above.get("optional") or above.get("absent"))}

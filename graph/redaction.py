@@ -1,0 +1,65 @@
+"""What of a call's arguments and facts may be written down."""
+
+import re
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any
+
+from narrowgate.graph import limits
+from narrowgate.graph.rights.patterns import glob_matches
+from narrowgate.graph.values import Json, canonical_json, digest
+
+REDACTED = "[redacted]"
+_SECRET_NAME = re.compile(
+    r"(password|passwd|passphrase|secret|token|authorization|cookie|credentials?|(api|access|private|secret)[_-]?key)$"
+)
+
+
+@lru_cache(maxsize=4096)
+def _is_secret(name: str) -> bool:
+    return _SECRET_NAME.search(name.lower()) is not None
+
+
+def is_plain(values: Json) -> bool:
+    """Whether these can be logged as they are, under no redaction policy. False proves nothing."""
+    for name, value in values.items():
+        kind = type(value)
+        if kind is dict or kind is list or (kind is str and len(value) > 160) or _is_secret(name[-32:]):
+            return False
+    return True
+
+
+def is_redacted(path: str, patterns: Collection[str]) -> bool:
+    """`path` is dotted. A pattern matches the whole of it, or its last key at any depth."""
+    name = path.rpartition(".")[2]
+    globs = (pattern.split("*") for pattern in patterns)
+    return _is_secret(name[-32:]) or any(
+        glob_matches(glob, path) or glob_matches(glob, name) for glob in globs
+    )
+
+
+def redact(value: Any, patterns: Collection[str], hidden: dict[str, None], path: str = "") -> Any:
+    """A copy without secrets. The dotted name of each value that was hidden is added to `hidden`."""
+    if type(value) is list:
+        return [redact(item, patterns, hidden, path) for item in value]
+    if type(value) is not dict:
+        return value
+    copy = {}
+    for key, item in value.items():
+        if item is not None and is_redacted(name := path + key[:200], patterns):
+            copy[key], hidden[name] = REDACTED, None
+        else:
+            copy[key] = redact(item, patterns, hidden, f"{path}{key[:200]}.")
+    return copy
+
+
+def long_names(values: Json) -> list[str]:
+    return [name for name, value in values.items() if _size(value) > limits.LOGGED_ARGUMENT_BYTES]
+
+
+def digest_of(value: Any) -> Json:
+    return {"sha256": digest(value), "bytes": _size(value)}
+
+
+def _size(value: Any) -> int:
+    return len((value if type(value) is str else canonical_json(value)).encode())

@@ -1,0 +1,1 @@
+"""What a permission says, and whether it admits a call."""

@@ -1,0 +1,170 @@
+"""Resource patterns and globs. Matching is greedy and never backtracks."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+
+from narrowgate.graph import limits
+from narrowgate.graph.errors import InvalidInput, quoted
+from narrowgate.graph.names import normalize, parse_action, parse_label, parse_typed
+
+EVERYTHING = "*"
+ANY_DEPTH = "**"
+ROOT = ""  # the segment before a leading slash, which only ** can stand for
+
+
+def parse_pattern(text: object) -> str:
+    if text == EVERYTHING:
+        return EVERYTHING
+    pattern = normalize(text)
+    if "{" in pattern or "}" in pattern:
+        raise InvalidInput(f"{quoted(text)} has a brace, which is reserved; list each pattern on its own")
+    check_wildcards(pattern)
+    return pattern
+
+
+def parse_action_pattern(text: object) -> str:
+    pattern = parse_label(text)
+    if pattern.startswith("role:"):
+        return parse_typed(pattern, "role")
+    check_wildcards(pattern)
+    parse_action(pattern.replace("*", "x"))
+    return pattern
+
+
+def check_wildcards(pattern: str) -> None:
+    if pattern.count("*") - pattern.count("**") > limits.PATTERN_WILDCARDS:
+        raise InvalidInput(f"a pattern is over the limit of {limits.PATTERN_WILDCARDS} wildcards")
+
+
+def glob_matches(pieces: Sequence[str], text: str) -> bool:
+    """Whether `text` matches a glob, given as the pieces between its stars."""
+    if len(pieces) == 1:
+        return text == pieces[0]
+    at, end = len(pieces[0]), len(text) - len(pieces[-1])
+    if at > end or not text.startswith(pieces[0]) or not text.endswith(pieces[-1]):
+        return False
+    for piece in pieces[1:-1]:
+        at = text.find(piece, at, end)
+        if at < 0:
+            return False
+        at += len(piece)
+    return True
+
+
+def split(name: str) -> tuple[str, list[str]]:
+    kind, _, path = name.partition(":")
+    return kind, [ROOT] if path == "/" else path.split("/")
+
+
+def join(kind: str, segments: Sequence[str]) -> str:
+    return f"{kind}:/" if list(segments) == [ROOT] else f"{kind}:{'/'.join(segments)}"
+
+
+def anchors(name: str) -> Iterator[str]:
+    """Every anchor that a pattern which matches `name` could have."""
+    yield name
+    yield ""
+    colon = name.index(":") + 1
+    yield name[:colon]
+    slash = name.find("/", colon)
+    while slash >= 0:
+        yield name[:slash]
+        slash = name.find("/", slash + 1)
+
+
+class Pattern:
+    __slots__ = ("_blocks", "anchor", "is_literal", "kind", "segments", "subtree", "text")
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.kind, self.segments = split(text)
+        self.is_literal = "*" not in text
+        head = text.partition("*")[0]
+        # The whole segments before the first wildcard, under which indexes file the pattern.
+        self.anchor = text if self.is_literal else head.rpartition("/")[0] or head[: head.find(":") + 1]
+        # For `file:docs/**` and the like, what the name of everything inside starts with.
+        is_subtree = text == EVERYTHING or (text == head + ANY_DEPTH and self.segments[-1] == ANY_DEPTH)
+        self.subtree = head if is_subtree else None
+        self._blocks: list[list[list[str]]] = [[]]
+        for segment in () if self.is_literal or is_subtree else self.segments:
+            if segment == ANY_DEPTH:
+                self._blocks.append([])
+            else:
+                self._blocks[-1].append(segment.split("*"))
+
+    def matches(self, name: str) -> bool:
+        if self.is_literal:
+            return name == self.text
+        if self.subtree is not None:
+            return name.startswith(self.subtree) or f"{name}/" == self.subtree
+        if not name.startswith(self.anchor):
+            return False
+        segments = split(name)[1]
+        first, last = self._blocks[0], self._blocks[-1]
+        if len(self._blocks) == 1:
+            return len(first) == len(segments) and _fits(first, segments, 0)
+        at, end = len(first), len(segments) - len(last)
+        if at > end or not _fits(first, segments, 0) or not _fits(last, segments, end):
+            return False
+        for block in self._blocks[1:-1]:
+            start = next((i for i in range(at, end - len(block) + 1) if _fits(block, segments, i)), None)
+            if start is None:
+                return False
+            at = start + len(block)
+        return True
+
+    def could_match_under(self, name: str) -> bool:
+        """Whether the pattern matches `name`, or any path below it."""
+        if self.text == EVERYTHING:
+            return True
+        kind, segments = split(name)
+        if kind != self.kind:
+            return False
+        for own, segment in zip(self.segments, segments, strict=False):
+            if own == ANY_DEPTH:
+                return True
+            if not _fits([own.split("*")], [segment], 0):
+                return False
+        return len(self.segments) >= len(segments)
+
+
+def _fits(block: list[list[str]], segments: list[str], start: int) -> bool:
+    for offset, pieces in enumerate(block, start):
+        segment = segments[offset]
+        if not (glob_matches(pieces, segment) if segment else pieces == [ROOT]):
+            return False
+    return True
+
+
+class Patterns:
+    """The resource patterns of one permission, sorted by how cheaply they match."""
+
+    __slots__ = ("_exact", "_others", "_subtrees", "all", "texts")
+
+    def __init__(self, texts: tuple[str, ...]) -> None:
+        self.texts = texts
+        self.all = tuple(map(Pattern, texts))
+        self._subtrees = tuple(p.subtree for p in self.all if p.subtree is not None)
+        folders = (subtree[:-1] for subtree in self._subtrees if subtree.endswith("/"))
+        self._exact = frozenset([*(p.text for p in self.all if p.is_literal), *folders])
+        self._others = tuple(p for p in self.all if not p.is_literal and p.subtree is None)
+
+    def first_match(self, names: Iterable[str]) -> str | None:
+        for name in names:
+            if name.startswith(self._subtrees) or name in self._exact:
+                return name
+            for pattern in self._others:
+                if pattern.matches(name):
+                    return name
+        return None
+
+    def plainly_includes(self, pattern: Pattern) -> bool:
+        """True only if these match all that `pattern` does. False proves nothing."""
+        if pattern.is_literal:
+            return self.first_match([pattern.text]) is not None
+        return pattern.text.startswith(self._subtrees) or pattern.text in self.texts
+
+
+@lru_cache(maxsize=4096)
+def compile_patterns(texts: tuple[str, ...]) -> Patterns:
+    return Patterns(texts)

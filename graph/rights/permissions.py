@@ -1,0 +1,143 @@
+"""Permissions, and an index that finds those which could cover a resource."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, Generic, TypeVar
+
+from narrowgate.graph.prose import listing
+from narrowgate.graph.rights.constraints import Constraint, compile_constraint, stored_list
+from narrowgate.graph.rights.patterns import anchors, compile_patterns
+from narrowgate.graph.values import Json
+
+# What reading a stored edge raises when it was not written by Narrowgate.
+MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
+_WORTH_INDEXING = 8
+_NOT_AN_OBJECT = object()
+
+
+class Permission:
+    """Built from the stored form of a permission; raises one of MALFORMED if that is not one."""
+
+    __slots__ = ("_nested", "_plain", "actions", "args", "human_only", "pass_only", "resources")
+
+    def __init__(self, spec: Json) -> None:
+        self.actions: tuple[str, ...] = tuple(stored_list(spec["actions"]))
+        self.resources = (
+            compile_patterns(tuple(stored_list(spec["resources"]))) if "resources" in spec else None
+        )
+        self.args = {name: compile_constraint(item) for name, item in spec.get("args", {}).items()}
+        self.human_only = bool(spec.get("human_only"))
+        self.pass_only = bool(spec.get("pass_only"))
+        self._plain = tuple(item for item in self.args.items() if "." not in item[0])
+        self._nested = tuple(item for item in self.args.items() if "." in item[0])
+
+    def admits_args(self, args: Json) -> bool:
+        for name, constraint in self._plain:
+            if not constraint.holds(args.get(name)):
+                return False
+        return not self._nested or all(_holds(name, constraint, args) for name, constraint in self._nested)
+
+    def unmet(self, args: Json) -> list[str]:
+        """What would have to be different about the arguments. It never quotes them."""
+        return [f"{name} must be {c.text}" for name, c in self.args.items() if not _holds(name, c, args)]
+
+    def covers(self, lineage: Iterable[str]) -> bool:
+        return self.resources is None or self.resources.first_match(lineage) is not None
+
+    def describe(self, action: str | None = None) -> str:
+        text = action or listing(self.actions)
+        if self.resources is not None:
+            text += f" on {listing(self.resources.texts)}"
+        if self.args:
+            text += " with " + listing(
+                [f"{name} {constraint.text}" for name, constraint in self.args.items()]
+            )
+        return text + " (pass only)" * self.pass_only + " (human only)" * self.human_only
+
+
+def _holds(name: str, constraint: Constraint, args: Json) -> bool:
+    value = _argument(args, name)
+    return value is not _NOT_AN_OBJECT and constraint.holds(value)
+
+
+def _argument(args: Json, name: str) -> Any:
+    if "." in name and name in args:
+        return _NOT_AN_OBJECT  # a tool might read this key as the nested one
+    value: Any = args
+    for key in name.split("."):
+        if value is None:
+            return None
+        if type(value) is not dict:
+            return _NOT_AN_OBJECT
+        value = value.get(key)
+    return value
+
+
+P = TypeVar("P", bound=Permission)
+
+
+class PermissionIndex(Generic[P]):
+    """Keeps the cost of a look-up flat, however many permissions one holder or scope has."""
+
+    __slots__ = ("_all", "_by_anchor")
+
+    def __init__(self, permissions: Iterable[P] = ()) -> None:
+        self._all = dict.fromkeys(permissions)
+        self._by_anchor: dict[str, dict[P, None]] | None = None
+
+    def __iter__(self) -> Iterator[P]:
+        return iter(self._all)
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+    def add(self, permission: P) -> None:
+        self._all[permission] = None
+        if self._by_anchor is not None:
+            for anchor in _anchors_of(permission):
+                self._by_anchor.setdefault(anchor, {})[permission] = None
+
+    def remove(self, permission: P) -> None:
+        del self._all[permission]
+        if self._by_anchor is not None:
+            for anchor in _anchors_of(permission):
+                del self._by_anchor[anchor][permission]
+                if not self._by_anchor[anchor]:
+                    del self._by_anchor[anchor]
+
+    def near(self, lineage: Iterable[str]) -> Collection[P]:
+        """Every permission that covers one of these names, and perhaps some that do not."""
+        if len(self._all) <= _WORTH_INDEXING:
+            return self._all
+        if self._by_anchor is None:
+            self._by_anchor = {}
+            for permission in list(self._all):
+                self.add(permission)
+        found: dict[P, None] = {}
+        for name in lineage:
+            for anchor in anchors(name):
+                if anchor in self._by_anchor:
+                    found.update(self._by_anchor[anchor])
+        return found
+
+
+def _anchors_of(permission: Permission) -> set[str]:
+    return {""} if permission.resources is None else {pattern.anchor for pattern in permission.resources.all}
+
+
+NO_PERMISSIONS: PermissionIndex[Permission] = PermissionIndex()
+
+
+class Scope:
+    """A task's permissions, whose actions are the names of tools."""
+
+    __slots__ = ("by_action", "permissions")
+
+    def __init__(self, specs: list[Json]) -> None:
+        self.permissions = tuple(map(Permission, specs))
+        self.by_action: dict[str, PermissionIndex[Permission]] = {}
+        for permission in self.permissions:
+            for action in permission.actions:
+                self.by_action.setdefault(action, PermissionIndex()).add(permission)
+
+    def for_action(self, action: str) -> PermissionIndex[Permission]:
+        return self.by_action.get(action, NO_PERMISSIONS)

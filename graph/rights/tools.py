@@ -1,0 +1,134 @@
+"""Tools, and the templates that tie the resource that is checked to the arguments that will run."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from narrowgate.graph import limits
+from narrowgate.graph.errors import InvalidInput, quoted
+from narrowgate.graph.names import parse_name
+from narrowgate.graph.rights.constraints import stored_list
+from narrowgate.graph.values import Json
+
+_EACH = "[]"
+_STEP = r"[^\s{}\[\].:]+(?:\[\])*"
+_FIELD = re.compile(rf"({_STEP}(?:\.{_STEP})*)((?::(?:lower|abs|rel))*)")
+_Cursor = tuple[Any, tuple[str, ...]]
+
+
+class Field(NamedTuple):
+    name: str
+    steps: tuple[str, ...]
+    lower: bool
+    path: str | None  # "abs" or "rel"
+
+    def text(self, value: Any) -> str:
+        if value is None and self.path == "rel":
+            return "."
+        if type(value) not in (str, int):
+            raise self.misfit("is missing" if value is None else "must be a string or an integer")
+        text = str(value).lower() if self.lower else str(value)
+        if self.path is None and (text in ("", ".", "..") or "/" in text):
+            raise self.misfit("must be one path segment")
+        if self.path is not None and text.startswith("/") != (self.path == "abs"):
+            raise self.misfit("must be an absolute path" if self.path == "abs" else "must be a relative path")
+        if self.path is not None and ".." in text.split("/"):
+            raise self.misfit("has a .. segment")
+        return text or "."
+
+    def advance(self, value: Any, steps: tuple[str, ...]) -> _Cursor:
+        """Follow `steps` into `value`, as far as the next list."""
+        while steps and steps[0] != _EACH:
+            if value is not None and type(value) is not dict:
+                raise self.misfit("lies under a value that is not an object")
+            value, steps = None if value is None else value.get(steps[0]), steps[1:]
+        return value, steps
+
+    def misfit(self, problem: str) -> InvalidInput:
+        return InvalidInput(f"the argument {self.name} {problem}")
+
+
+class Template:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        parts = re.split(r"\{([^{}]*)\}", text)
+        self.literals = parts[::2]
+        self.fields = [self._field(part) for part in parts[1::2]]
+        if ":" not in self.literals[0] or re.search(r"[{}]", "".join(self.literals)):
+            raise InvalidInput(f'{quoted(text)} is not a template such as "order:{{order_id}}"')
+        if any(field.path for field in self.fields[:-1]):
+            raise InvalidInput(f"in {quoted(text)}, only the last field may be a path")
+        parse_name("x".join(self.literals))
+
+    def _field(self, text: str) -> Field:
+        match = _FIELD.fullmatch(text)
+        options = match[2].split(":") if match else []
+        if match is None or ("abs" in options and "rel" in options):
+            raise InvalidInput(
+                f"{{{text}}} is not a field such as {{id}}, {{id:lower}} or {{files[].path:rel}}"
+            )
+        path = next((option for option in options if option in ("abs", "rel")), None)
+        return Field(match[1], tuple(re.findall(r"\[\]|[^.\[\]]+", match[1])), "lower" in options, path)
+
+    def fill(self, args: Json) -> Iterator[str]:
+        for values in self._rows([(args, field.steps) for field in self.fields]):
+            text = self.literals[0]
+            for field, value, literal in zip(self.fields, values, self.literals[1:], strict=True):
+                text += field.text(value) + literal
+            try:
+                yield parse_name(text)
+            except InvalidInput:
+                problem = f"a *, a backslash, a control character, an end space or over {limits.NAME_LENGTH}"
+                raise InvalidInput(
+                    f"the arguments give {self.text} a name with {problem} characters"
+                ) from None
+
+    def _rows(self, cursors: list[_Cursor]) -> Iterator[list[Any]]:
+        """The fields' values, once for each item of each list. Fields in one list move together."""
+        cursors = [field.advance(*cursor) for field, cursor in zip(self.fields, cursors, strict=True)]
+        for field, (items, steps) in zip(self.fields, cursors, strict=True):
+            if steps:
+                if type(items) is not list or not items:
+                    raise field.misfit("needs a list that is not empty")
+                for item in items:
+                    yield from self._rows([(item, s[1:]) if s and v is items else (v, s) for v, s in cursors])
+                return
+        yield [value for value, _ in cursors]
+
+
+class Tool:
+    """Built from the stored form of a tool."""
+
+    def __init__(self, name: str, spec: Json) -> None:
+        self.name = name
+        self.spec = spec
+        self.templates = [Template(text) for text in stored_list(spec.get("resource", []))]
+        self.fields = [field for template in self.templates for field in template.fields]
+        self.field_arguments = frozenset(field.steps[0] for field in self.fields)
+        self.args = self.field_arguments.union(stored_list(spec["args"])) if "args" in spec else None
+        self.recursive = bool(spec.get("recursive"))
+        # A charge is an amount, or the name of the argument that holds one.
+        self.charges: dict[str, Decimal | str] = {
+            budget: charge if isinstance(charge, str) else Decimal(repr(charge))
+            for budget, charge in spec.get("charges", {}).items()
+        }
+
+    def is_bound_by(self, args: Json) -> bool:
+        """Whether the arguments carry any field of the templates."""
+        if self.field_arguments.isdisjoint(args):
+            return False
+        return any(field.advance(args, field.steps)[0] is not None for field in self.fields)
+
+    def resources(self, resource: str | None, args: Json, *, demand_fields: bool = False) -> tuple[str, ...]:
+        """What a call touches. Raises InvalidInput if its arguments do not fit the templates."""
+        if not self.templates:
+            return (resource or f"tool:{self.name}",)
+        if resource and self.fields and not demand_fields and not self.is_bound_by(args):
+            return (resource,)
+        found: dict[str, None] = {}
+        for count, name in enumerate((name for t in self.templates for name in t.fill(args)), 1):
+            if count > limits.CALL_RESOURCES:
+                raise InvalidInput(f"the call is over the limit of {limits.CALL_RESOURCES} resources")
+            found[name] = None
+        return tuple(found)

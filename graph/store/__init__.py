@@ -1,0 +1,1 @@
+"""Where edges, the log and the ledger are kept."""

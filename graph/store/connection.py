@@ -1,0 +1,127 @@
+"""What the store needs of a database, and SQLAlchemy statements compiled once to run on its raw driver.
+
+Going through SQLAlchemy on every call would cost more than the rest of a check.
+"""
+
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import BindParameter, ClauseElement, Dialect, Table, bindparam
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from narrowgate.graph.errors import InvalidInput
+
+Row = tuple[Any, ...]
+TENANT: BindParameter[str] = bindparam("in_tenant")
+
+
+class Statement:
+    """Build it at import time where it is hot. `build` gets the dialect's own `insert`, for upserts."""
+
+    def __init__(self, build: ClauseElement | Callable[[Any], ClauseElement]) -> None:
+        self._build = build
+        self._compiled: dict[str, tuple[str, list[str], dict[str, Any]]] = {}
+
+    def compiled(self, dialect: Dialect) -> tuple[str, list[str], dict[str, Any]]:
+        """The SQL, its parameters' names in order, and the values that the statement itself gives them."""
+        if dialect.name not in self._compiled:
+            insert = sqlite.insert if dialect.name == "sqlite" else postgresql.insert
+            element = self._build if isinstance(self._build, ClauseElement) else self._build(insert)
+            result = element.compile(dialect=dialect)
+            assert isinstance(result, SQLCompiler)
+            fixed = {name: bind.value for bind, name in result.bind_names.items() if not bind.required}
+            self._compiled[dialect.name] = result.string, list(result.positiontup or ()), fixed
+        return self._compiled[dialect.name]
+
+
+def upsert(table: Table, *columns: str) -> Statement:
+    """Takes whole rows, and on a conflict sets `columns`, or with none given does nothing."""
+
+    def build(insert: Any) -> ClauseElement:
+        statement = insert(table).inline()
+        if not columns:
+            return statement.on_conflict_do_nothing()  # type: ignore[no-any-return]
+        changes = {name: statement.excluded[name] for name in columns}
+        return statement.on_conflict_do_update(list(table.primary_key), set_=changes)  # type: ignore[no-any-return]
+
+    return Statement(build)
+
+
+class Connection(ABC):
+    """For one thread at a time: hold `lock`. Every method raises Unavailable if the database fails."""
+
+    dialect: Dialect  # with positional parameters
+    is_memory = False
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+
+    @abstractmethod
+    def fetch(self, sql: str, values: Sequence[Any]) -> list[Row]: ...
+
+    @abstractmethod
+    def execute(self, sql: str, values: Sequence[Any]) -> int:
+        """Returns how many rows changed. Outside a transaction it commits, though not durably."""
+
+    @abstractmethod
+    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
+
+    @abstractmethod
+    def begin(self, tenant: str | None, durable: bool) -> None:
+        """With a tenant, keeps its other writers out until the end. A durable commit survives a power cut."""
+
+    @abstractmethod
+    def commit(self) -> None: ...
+
+    @abstractmethod
+    def rollback(self) -> None:
+        """Never raises."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @contextmanager
+    def transaction(self, tenant: str | None, *, durable: bool) -> Iterator[None]:
+        try:
+            self.begin(tenant, durable)
+            yield
+            self.commit()
+        except BaseException:
+            self.rollback()
+            raise
+
+    def sql(self, statement: Statement) -> str:
+        return statement.compiled(self.dialect)[0]
+
+    def rows(self, statement: Statement, **values: Any) -> list[Row]:
+        return self.fetch(*self._bound(statement, values))
+
+    def run(self, statement: Statement, **values: Any) -> int:
+        return self.execute(*self._bound(statement, values))
+
+    def _bound(self, statement: Statement, values: dict[str, Any]) -> tuple[str, list[Any]]:
+        sql, names, fixed = statement.compiled(self.dialect)
+        return sql, [values[name] if name in values else fixed[name] for name in names]
+
+
+def connect(url: str | os.PathLike[str] | None, *, create: bool = True) -> Connection:
+    """`url` is `sqlite:///PATH`, a plain path, `postgresql://...`, or None for a store in memory."""
+    from narrowgate.graph.store.sqlite import SqliteConnection
+
+    if url is not None and not isinstance(url, str | os.PathLike):
+        raise InvalidInput("expected a database URL such as sqlite:///narrowgate.db")
+    text = "sqlite://" if url is None else os.fspath(url)
+    scheme, separator, rest = text.partition("://")
+    if not separator and text.strip() and "\0" not in text and not text.startswith(("sqlite:", "postgres")):
+        return SqliteConnection(None if text == ":memory:" else text, create)
+    if separator and scheme in ("sqlite", "sqlite+pysqlite") and rest[:1] in ("", "/") and "?" not in rest:
+        return SqliteConnection(None if rest in ("", "/:memory:") else rest[1:], create)
+    # The URL is not quoted: it may hold a password.
+    raise InvalidInput(
+        "the database URL must be sqlite:///PATH, with three slashes and no query, or postgresql://..."
+    )

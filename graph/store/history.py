@@ -1,0 +1,183 @@
+"""A tenant's edges and revisions, as stored."""
+
+import hashlib
+from collections.abc import Iterable
+from sys import intern
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, select, text, update
+
+from narrowgate.graph import limits, times
+from narrowgate.graph.draft import Draft
+from narrowgate.graph.edges import EXPIRY, Edge, task_key
+from narrowgate.graph.live.tasks import TaskNode
+from narrowgate.graph.live.tenant import TenantGraph
+from narrowgate.graph.rights.permissions import MALFORMED
+from narrowgate.graph.store.connection import TENANT, Connection, Row, Statement, upsert
+from narrowgate.graph.store.tables import EDGES, REVISIONS, REVOKED, TENANTS
+from narrowgate.graph.values import to_json
+
+_E = EDGES.c
+_EDGES = select(*(_E[name] for name in Edge._fields)).where(_E.tenant == TENANT)
+_TENANTS = Statement(select(TENANTS.c.tenant).order_by(TENANTS.c.tenant))
+_HEAD = Statement(select(*TENANTS.c["revision", "last_edge", "hash"]).where(TENANTS.c.tenant == TENANT))
+REVISION = select(TENANTS.c.revision).where(TENANTS.c.tenant == TENANT)
+_REVISION = Statement(REVISION)
+_LIVE_AT = Statement(_EDGES.where(_E.ended > bindparam("at"), _E.added <= bindparam("at")))
+_ADDED = Statement(
+    _EDGES.add_columns(_E.ended).where(_E.id > bindparam("after"), _E.id <= bindparam("last")).order_by(_E.id)
+)
+_ENDED = Statement(_EDGES.where(_E.ended > bindparam("since"), _E.ended <= bindparam("until")))
+_OWNED = Statement(_EDGES.where(_E.ended == times.NEVER, _E.owner == bindparam("owner")))
+_BY_ID = Statement(_EDGES.where(_E.id == bindparam("id")))
+# By way of the ids, so that SQLite reads the index on keys even before it has any statistics.
+_IDS_BY_KEY = select(_E.id).where(_E.tenant == TENANT, _E.key == bindparam("key")).correlate(None)
+_BY_KEY = Statement(_EDGES.add_columns(_E.ended, _E.ended_by).where(_E.id.in_(_IDS_BY_KEY)))
+_REVOKED_KEYS = Statement(select(_E.key).where(_E.tenant == TENANT, text(REVOKED)))
+_CHANGE = Statement(
+    select(*REVISIONS.c["at", "actor", "operation"]).where(
+        REVISIONS.c.tenant == TENANT, REVISIONS.c.revision == bindparam("revision")
+    )
+)
+_INSERT_EDGE = Statement(EDGES.insert().inline())
+_END_EDGE = Statement(
+    update(EDGES)
+    .values(ended=bindparam("end"), ended_by=bindparam("by"))
+    .where(_E.tenant == TENANT, _E.id == bindparam("edge"))
+)
+_INSERT_REVISION = Statement(REVISIONS.insert().inline())
+_SET_HEAD = upsert(TENANTS, "revision", "last_edge", "hash")
+
+
+class Head(NamedTuple):
+    revision: int = 0
+    last_edge: int = 0
+    hash: str = ""
+
+
+class Change(NamedTuple):
+    at: int
+    actor: str | None
+    operation: str
+
+
+def list_tenants(connection: Connection) -> list[str]:
+    return [tenant for (tenant,) in connection.rows(_TENANTS)]
+
+
+def revision_hash(
+    previous: str, revision: int, change: Change, added: Iterable[Edge], ended: Iterable[tuple[int, str]]
+) -> str:
+    """`added` is in the order of its ids; `ended` is each edge's id and what ended it."""
+    content = to_json([previous, revision, change, list(added), sorted(ended)])
+    return hashlib.sha256(content.encode()).hexdigest()
+
+
+class History:
+    def __init__(self, connection: Connection, tenant: str) -> None:
+        self.connection = connection
+        self.tenant = tenant
+        self._revision_sql = connection.sql(_REVISION)
+
+    def revision(self) -> int:
+        rows = self.connection.fetch(self._revision_sql, (self.tenant,))
+        return rows[0][0] if rows else 0
+
+    def head(self) -> Head:
+        rows = self._rows(_HEAD)
+        return Head(*rows[0]) if rows else Head()
+
+    def graph_at(self, revision: int) -> TenantGraph:
+        return TenantGraph(self.tenant, sorted(map(_edge, self._rows(_LIVE_AT, at=revision))), revision)
+
+    def advance(self, graph: TenantGraph, old: Head, new: Head) -> None:
+        """Apply to `graph` the changes that lie between two heads."""
+        ended = self._rows(_ENDED, since=old.revision, until=new.revision)
+        added = self._rows(_ADDED, after=old.last_edge, last=new.last_edge)
+        graph.revision = -1  # if this is interrupted, the graph is loaded anew
+        for edge in sorted(map(_edge, ended), reverse=True):
+            if edge.id <= old.last_edge:
+                graph.remove(edge)
+        for row in added:
+            if row[-1] > new.revision:
+                graph.add(_edge(row))
+        graph.revision = new.revision
+
+    def save(self, draft: Draft, head: Head, change: Change) -> Head:
+        connection, tenant, revision = self.connection, self.tenant, draft.revision
+        rows = ((tenant, *edge, edge.key, times.NEVER, None) for edge in draft.added.values())
+        connection.execute_many(connection.sql(_INSERT_EDGE), rows)
+        ended = [(edge.id, by) for edge, by in draft.ended.values()]
+        if ended:
+            connection.execute_many(
+                connection.sql(_END_EDGE), ((revision, by, tenant, edge) for edge, by in ended)
+            )
+        new = Head(
+            revision, draft.last_edge, revision_hash(head.hash, revision, change, draft.added.values(), ended)
+        )
+        connection.execute(connection.sql(_INSERT_REVISION), (tenant, revision, *change, new.hash))
+        connection.execute(connection.sql(_SET_HEAD), (tenant, *new))
+        return new
+
+    def edges(self, ids: Iterable[int]) -> list[Edge]:
+        return [_edge(row) for edge in ids for row in self._rows(_BY_ID, id=edge)]
+
+    def versions(self, key: str) -> list[Edge]:
+        """Every edge that ever had this key, oldest first."""
+        return sorted(map(_edge, self._rows(_BY_KEY, key=key)))
+
+    def owned_by(self, owner: str) -> list[Edge]:
+        return sorted(map(_edge, self._rows(_OWNED, owner=owner)))
+
+    def revoked_keys(self) -> set[str]:
+        return {key for (key,) in self._rows(_REVOKED_KEYS)}
+
+    def change(self, revision: int) -> Change | None:
+        rows = self._rows(_CHANGE, revision=revision)
+        return Change(*rows[0]) if rows else None
+
+    def find_task(self, graph: TenantGraph, task: str, hops: int = 0) -> TaskNode | None:
+        """A task as of the graph's revision, from memory or, once it has ended, from the store."""
+        if node := graph.tasks.get(task):
+            return node
+        rows = sorted(
+            row for row in self._rows(_BY_KEY, key=task_key(task)) if _edge(row).added <= graph.revision
+        )
+        made = next((_edge(row) for row in rows if row[2] in ("starts", "delegates")), None)
+        performs = next((_edge(row) for row in rows if row[2] == "performs"), None)
+        if made is None or performs is None or hops > limits.HANDOFFS:
+            return None
+        parent = self.find_task(graph, made.source, hops + 1) if made.relation == "delegates" else None
+        if made.relation == "delegates" and parent is None:
+            return None
+        try:
+            node = TaskNode(made, performs, parent)
+        except MALFORMED:
+            return None
+        for *_, ended, by in rows:
+            if ended <= graph.revision:
+                node.expired |= by == EXPIRY
+                node.closed = node.closed or (None if by == EXPIRY else task)
+        # A task that is not in memory is never live.
+        return node if node.closed or node.expired else None
+
+    def _rows(self, statement: Statement, **values: object) -> list[Row]:
+        return self.connection.rows(statement, in_tenant=self.tenant, **values)
+
+
+def _edge(row: Row) -> Edge:
+    # Interned, as most edges share these strings with many others.
+    return tuple.__new__(Edge, (row[0], intern(row[1]), intern(row[2]), *row[3:8], intern(row[8]), row[9]))
+
+
+class TaskHistory:
+    """Tasks, ended or not, as one graph sees them."""
+
+    def __init__(self, history: History, graph: TenantGraph) -> None:
+        self._history, self._graph = history, graph
+
+    def find_task(self, task: str) -> TaskNode | None:
+        return self._history.find_task(self._graph, task)
+
+    def has_task(self, task: str) -> bool:
+        return task in self._graph.tasks.edges or bool(self._history.versions(task_key(task)))

@@ -1,0 +1,143 @@
+"""The log. Each writer chains its own stream of records by hash, so no writer waits on a row of another's."""
+
+import re
+import secrets
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from pydantic_core import to_json
+from sqlalchemy import bindparam, func, literal_column, select
+
+from narrowgate.graph.store.connection import TENANT, Connection, Statement, upsert
+from narrowgate.graph.store.history import REVISION
+from narrowgate.graph.store.tables import LOG, STREAMS
+from narrowgate.graph.values import Json, from_json
+
+_RECORDS_BETWEEN_MARKS = 256
+_ID = re.compile(r"([0-7][0-9a-f]{15})([0-9a-f]{12})")
+
+_INSERT = upsert(LOG)  # a flush that may or may not have committed is safe to repeat
+_INSERT_IF_FRESH = Statement(
+    LOG.insert()
+    .inline()
+    .from_select(
+        list(LOG.c),
+        select(*(bindparam(f"new_{column.name}", type_=column.type) for column in LOG.c)).where(
+            func.coalesce(REVISION.scalar_subquery(), literal_column("0")) == bindparam("revision")
+        ),
+    )
+)
+_MARK = upsert(STREAMS, "seq", "hash")
+_LAST_POSITION = Statement(select(func.max(LOG.c.position)).where(LOG.c.tenant == TENANT))
+_BY_ID = Statement(
+    select(LOG).where(
+        LOG.c.tenant == TENANT, LOG.c.position == bindparam("at"), LOG.c.stream == bindparam("of")
+    )
+)
+
+
+class Entry(NamedTuple):
+    """A row of the log."""
+
+    tenant: str
+    position: int
+    stream: str
+    seq: int
+    kind: str
+    at: int
+    task: int
+    record: str
+    hash: str
+
+    @property
+    def id(self) -> str:
+        return f"{self.position:016x}{self.stream}"
+
+    def content(self) -> Json:
+        content: Json = from_json(self.record)
+        return content
+
+
+def entry_hash(previous: str, position: int, seq: int, kind: str, at: int, task: int, record: bytes) -> str:
+    """Before a stream's first record, `previous` is `stream_start`."""
+    return sha256(f"{previous} {position} {seq} {kind} {at} {task} ".encode() + record).hexdigest()
+
+
+def stream_start(tenant: str, stream: str) -> str:
+    return f"{stream} {tenant}"
+
+
+def read_entry(connection: Connection, tenant: str, entry_id: str) -> Entry | None:
+    match = _ID.fullmatch(entry_id)
+    rows = connection.rows(_BY_ID, in_tenant=tenant, at=int(match[1], 16), of=match[2]) if match else []
+    return Entry(*rows[0]) if rows else None
+
+
+class LogWriter:
+    """Records are appended in memory and then written. The caller holds the connection's lock."""
+
+    def __init__(self, connection: Connection, tenant: str) -> None:
+        self._connection, self._tenant = connection, tenant
+        self._insert_if_fresh = connection.sql(_INSERT_IF_FRESH)
+        self._position: int = connection.rows(_LAST_POSITION, in_tenant=tenant)[0][0] or 0
+        self.pending: list[tuple[Any, ...]] = []
+        self.restart()
+
+    def restart(self) -> None:
+        """Drop what is pending and begin a new stream, since a failed write may or may not have committed."""
+        self._stream = secrets.token_hex(6)
+        self._marked = 0
+        self._written = 0, stream_start(self._tenant, self._stream)
+        self.rewind()
+
+    def rewind(self) -> None:
+        """Drop what is pending, which is known not to have been written."""
+        self.pending = []
+        self._seq, self._hash = self._written
+
+    def next_id(self, at: int) -> str:
+        """The id that `append` will give the next record, if it is made at this time."""
+        return f"{max(at, self._position + 1):016x}{self._stream}"
+
+    def append(self, kind: str, at: int, task: int, record: Json) -> str:
+        content = to_json(record)
+        position = self._position = at if at > self._position else self._position + 1
+        seq, stream = self._seq + 1, self._stream
+        link = entry_hash(self._hash, position, seq, kind, at, task, content)
+        self.pending.append((self._tenant, position, stream, seq, kind, at, task, content.decode(), link))
+        self._seq, self._hash = seq, link
+        return f"{position:016x}{stream}"
+
+    def write_if_fresh(self, revision: int) -> bool:
+        """Write the one pending record unless the tenant has moved on: two jobs in one statement."""
+        if not self._connection.execute(self._insert_if_fresh, (*self.pending[0], self._tenant, revision)):
+            self.rewind()
+            return False
+        self.committed()
+        if self._seq - self._marked >= _RECORDS_BETWEEN_MARKS:
+            self._mark()
+        return True
+
+    def flush(self) -> None:
+        """Write what is pending, and how far the stream reaches, in a transaction of their own."""
+        if self._seq > self._marked:
+            with self._connection.transaction(None, durable=False):
+                self.write()
+            self.committed()
+            self._marked = self._seq
+
+    def write(self) -> None:
+        """For use inside a transaction; call `committed` after it."""
+        self._connection.execute_many(self._connection.sql(_INSERT), self.pending)
+        self._connection.execute(self._connection.sql(_MARK), self._head_row())
+
+    def committed(self) -> None:
+        self.pending = []
+        self._written = self._seq, self._hash
+
+    def _mark(self) -> None:
+        self._connection.execute(self._connection.sql(_MARK), self._head_row())
+        self._marked = self._seq
+
+    def _head_row(self) -> tuple[Any, ...]:
+        return self._tenant, self._stream, self._seq, self._hash, None, None

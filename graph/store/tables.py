@@ -1,0 +1,151 @@
+"""The tables. Every key starts with the tenant, and every time is in microseconds since 1970, UTC.
+
+A change here needs a migration in migrations/versions, and a new `schema.VERSION`.
+"""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Index, MetaData, Table, Text, text
+from sqlalchemy.orm import registry
+from sqlmodel import Field, SQLModel
+
+METADATA = MetaData()
+REVOKED = "ended_by = 'call' AND relation NOT IN ('starts', 'delegates', 'performs', 'closes')"
+_CLUSTERED = {"sqlite_with_rowid": False}
+
+
+def _text(**options: Any) -> Any:
+    return Field(sa_type=Text, **options)
+
+
+def _integer(**options: Any) -> Any:
+    return Field(sa_type=BigInteger, sa_column_kwargs={"autoincrement": False}, **options)
+
+
+class Row(SQLModel, registry=registry(metadata=METADATA)):
+    """Has its own registry, so that these tables never mix with a user's SQLModel tables."""
+
+    tenant: str = _text(primary_key=True)
+
+
+class TenantRow(Row, table=True):
+    """The head of a tenant's history. Reading `revision` is how a check knows that it is fresh."""
+
+    __tablename__ = "tenants"
+    __table_args__ = (_CLUSTERED,)
+
+    revision: int = _integer()
+    last_edge: int = _integer()
+    hash: str = _text()
+
+
+class RevisionRow(Row, table=True):
+    """One change. Its hash covers the one before it, and the edges that it added and ended."""
+
+    __tablename__ = "revisions"
+    __table_args__ = (_CLUSTERED,)
+
+    revision: int = _integer(primary_key=True)
+    at: int = _integer()
+    actor: str | None = _text()
+    operation: str = _text()
+    hash: str = _text()
+
+
+class EdgeRow(Row, table=True):
+    """An edge is part of every revision from `added` up to, but not including, `ended`."""
+
+    __tablename__ = "edges"
+    __table_args__ = (
+        Index("edges_by_end", "tenant", "ended", "id"),
+        Index("edges_by_key", "tenant", "key"),
+        Index(
+            "edges_revoked",
+            "tenant",
+            "ended_by",
+            "key",
+            sqlite_where=text(REVOKED),
+            postgresql_where=text(REVOKED),
+        ),
+        _CLUSTERED,
+    )
+
+    id: int = _integer(primary_key=True)
+    source: str = _text()
+    relation: str = _text()
+    target: str = _text()
+    label: str | None = _text()
+    data: str | None = _text()
+    not_before: int | None = _integer()
+    expires_at: int | None = _integer()
+    owner: str = _text()
+    added: int = _integer()
+    key: str = _text()
+    ended: int = _integer()  # times.NEVER while the edge is live
+    ended_by: str | None = _text()
+
+
+class LogRow(Row, table=True):
+    """A decision, a refusal or what came of one. Each writer has its own stream, a hash chain."""
+
+    __tablename__ = "log"
+    __table_args__ = (Index("log_by_task", "tenant", "task", "position"), _CLUSTERED)
+
+    position: int = _integer(primary_key=True)  # never before `at`, and rising within a stream
+    stream: str = _text(primary_key=True)
+    seq: int = _integer()
+    kind: str = _text()
+    at: int = _integer()
+    task: int = _integer()  # the id of the edge that made the task, or 0
+    record: str = _text()
+    hash: str = _text()
+
+
+class StreamRow(Row, table=True):
+    """How far a stream is known to reach, and up to where it was pruned."""
+
+    __tablename__ = "streams"
+    __table_args__ = (_CLUSTERED,)
+
+    stream: str = _text(primary_key=True)
+    seq: int = _integer()
+    hash: str = _text()
+    pruned_seq: int | None = _integer()
+    pruned_hash: str | None = _text()
+
+
+class LedgerRow(Row, table=True):
+    """What `authorize` has used up: budgets, counters, idempotency keys, a run's history, its calls."""
+
+    __tablename__ = "ledger"
+    __table_args__ = (_CLUSTERED,)
+
+    key: str = _text(primary_key=True)
+    value: str = _text()
+
+
+class ApprovalRow(Row, table=True):
+    __tablename__ = "approvals"
+    __table_args__ = (Index("approvals_by_state", "tenant", "state", "expires_at"), _CLUSTERED)
+
+    id: str = _text(primary_key=True)
+    state: str = _text()
+    expires_at: int = _integer()
+    record: str = _text()
+
+
+class SecretRow(Row, table=True):
+    """A tenant's signing keys. Unlike edges, they are never exported and keep no history."""
+
+    __tablename__ = "secrets"
+    __table_args__ = (_CLUSTERED,)
+
+    name: str = _text(primary_key=True)
+    value: str = _text()
+
+
+TENANTS, REVISIONS, EDGES, LOG, STREAMS, LEDGER, APPROVALS, SECRETS = (
+    METADATA.tables[name]
+    for name in ("tenants", "revisions", "edges", "log", "streams", "ledger", "approvals", "secrets")
+)
+ALL_TABLES: list[Table] = METADATA.sorted_tables
