@@ -293,12 +293,19 @@ class ToolSpec(Spec):
     args: Annotated[list[Label], BeforeValidator(listed)] = LEFT_OUT
     recursive: StrictBool = False
     charges: dict[Label, Annotated[Any, PlainValidator(_charge)]] = LEFT_OUT
+    requires: Label = LEFT_OUT
+    context: dict[Label, ArgumentName] = LEFT_OUT  # a condition's parameter -> the argument that fills it
 
     @model_validator(mode="after")
-    def _charges_known_arguments(self) -> Self:
+    def _reads_known_arguments(self) -> Self:
         tool = Tool("tool", self.stored())
         if "steps" in tool.charges:
             raise InvalidInput("every call costs one step; a tool cannot charge steps")
+        if tool.context and not tool.requires:
+            raise InvalidInput("context feeds the conditions of a relation, so it needs requires")
+        for name in tool.context.values():
+            if tool.args is not None and name.split(".")[0] not in tool.args:
+                raise InvalidInput(f"context reads the argument {name}, which is not among its args")
         for charge in tool.charges.values():
             if isinstance(charge, str) and tool.args is not None and charge.split(".")[0] not in tool.args:
                 raise InvalidInput(f"charges the argument {charge}, which is not among its args")

@@ -59,6 +59,12 @@ def _holds(name: str, constraint: Constraint, args: Json) -> bool:
     return value is not _NOT_AN_OBJECT and constraint.holds(value)
 
 
+def argument(args: Json, name: str) -> Any:
+    """The value at a dotted name, or None."""
+    value = _argument(args, name)
+    return None if value is _NOT_AN_OBJECT else value
+
+
 def _argument(args: Json, name: str) -> Any:
     if "." in name and name in args:
         return _NOT_AN_OBJECT  # a tool might read this key as the nested one

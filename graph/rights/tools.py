@@ -108,6 +108,8 @@ class Tool:
         self.field_arguments = frozenset(field.steps[0] for field in self.fields)
         self.args = self.field_arguments.union(stored_list(spec["args"])) if "args" in spec else None
         self.recursive = bool(spec.get("recursive"))
+        self.requires: str | None = spec.get("requires")
+        self.context: dict[str, str] = dict(spec.get("context", {}))
         # A charge is an amount, or the name of the argument that holds one.
         self.charges: dict[str, Decimal | str] = {
             budget: charge if isinstance(charge, str) else Decimal(repr(charge))
