@@ -1,0 +1,71 @@
+"""check, explain and tools."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from narrowgate.api.cli.common import EXIT_CODES, Reply, Store, command
+from narrowgate.api.cli.inputs import ArgPairs, ArgsJson, json_object
+from narrowgate.api.cli.output import printable
+from narrowgate.graph.explanation import Explanation, Step
+
+Subject = Annotated[str, typer.Argument(help="Who asks, such as agent:billing.")]
+InTask = Annotated[str | None, typer.Argument(help="The task that an agent works in.")]
+
+
+@command("check")
+def check(
+    store: Store,
+    subject: Subject,
+    action: Annotated[str, typer.Argument(help="The tool.")],
+    resource: Annotated[
+        str | None, typer.Argument(help="What it acts on; - for whatever the arguments name.")
+    ] = None,
+    task: InTask = None,
+    args: ArgsJson = None,
+    arg: ArgPairs = None,
+    facts: Annotated[list[str] | None, typer.Option(metavar="JSON", help="What the runtime knows.")] = None,
+    fact: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="One fact.")] = None,
+    trace_id: Annotated[str | None, typer.Option(metavar="ID", help="Logged with the decision.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Show the chain behind the answer.")] = False,
+) -> Reply:
+    """Decide one call, and log the decision. It spends nothing."""
+    arguments, known = json_object("--args", args, arg), json_object("--facts", facts, fact)
+    target = None if resource == "-" else resource
+    with store.open() as gate:
+        decision = gate.check(subject, action, target, task, arguments, facts=known, trace_id=trace_id)
+        explanation = gate.explain(decision) if explain else None
+    data = decision.to_dict()
+    if explanation:
+        data["steps"], lines = explanation.to_dict()["steps"], [_tree(explanation), ""]
+    else:
+        lines = [printable(str(decision))]
+        lines += (f"constraint {c['name']} = {c['value']!r}, from {c['rule']}" for c in decision.constraints)
+    if store.model is None:
+        lines.append(f"decision {decision.id}")
+    return Reply(data, "\n".join(lines).rstrip(), EXIT_CODES[decision.outcome])
+
+
+@command("explain", model=False)
+def explain(
+    store: Store, decision_id: Annotated[str, typer.Argument(help="As `check` printed it.")]
+) -> Reply:
+    """Tell why a logged decision came out as it did."""
+    with store.open() as gate:
+        explanation = gate.explain(decision_id)
+    return Reply(explanation.to_dict(), _tree(explanation))
+
+
+@command("tools")
+def tools(store: Store, subject: Subject, task: InTask = None) -> Reply:
+    """List the tools to show the model."""
+    with store.open() as gate:
+        names = gate.tools(subject, task)
+    return Reply(names, "\n".join(names))
+
+
+def _tree(explanation: Explanation) -> str:
+    """A line break in something that a model sent must not pass for a line of the tree."""
+    steps = [Step(printable(step.text), list(map(printable, step.notes))) for step in explanation.steps]
+    return str(replace(explanation, steps=steps))

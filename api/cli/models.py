@@ -1,0 +1,58 @@
+"""load and unload."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from narrowgate.api.cli.common import Reply, Store, command
+from narrowgate.api.gate import Gate
+from narrowgate.graph.errors import Fault, InvalidInput, Unavailable
+from narrowgate.graph.names import parse_tenant
+from narrowgate.graph.store.connection import connect
+from narrowgate.loaders.documents import Document, read_document
+
+
+@command("load", model=False)
+def load(
+    store: Store,
+    file: Annotated[str, typer.Argument(help="A model file, or an OpenFGA store file.")],
+    name: Annotated[str | None, typer.Option(help="What to load it as; else the file's stem.")] = None,
+) -> Reply:
+    """Apply a model file, all or nothing. Creates the store if need be."""
+    tenant = _tenant_for(read_document(file), store)
+    if not _exists(store.url):
+        # A trial in memory first, so that a bad file leaves no empty store behind.
+        with Gate(tenant=tenant) as trial:
+            trial.load(file, name)
+    with Gate(store.url, tenant) as gate:
+        report = gate.load(file, name)
+    return Reply(report.to_dict(), str(report))
+
+
+@command("unload")
+def unload(store: Store, name: Annotated[str, typer.Argument(help="What it was loaded as.")]) -> Reply:
+    """End all that a loaded model made."""
+    with store.change() as gate:
+        report = gate.unload(name)
+    return Reply(report.to_dict(), str(report))
+
+
+def _tenant_for(document: Document, store: Store) -> str | None:
+    """The file's own, if it names one. A --tenant that differs from it makes the load fail."""
+    stated = document.data.get("tenant") if isinstance(document.data, Mapping) else None
+    if stated is None or store.tenant is not None:
+        return store.named_tenant
+    try:
+        return parse_tenant(stated)
+    except InvalidInput as error:
+        raise document.error(Fault(fault.message, ("tenant",)) for fault in error.faults) from None
+
+
+def _exists(url: str) -> bool:
+    try:
+        with closing(connect(url, create=False)):
+            return True
+    except Unavailable:
+        return False

@@ -1,0 +1,84 @@
+"""grant, revoke, ban and unban."""
+
+from typing import Annotated
+
+import typer
+
+from narrowgate.api.cli.common import Reply, Store, command
+from narrowgate.api.cli.inputs import ExpiresAt, Ttl, yaml_mapping
+
+Holder = Annotated[str, typer.Argument(help="A principal, a group or the tenant.")]
+Actions = Annotated[
+    list[str], typer.Option("--action", metavar="PATTERN", help="A tool, pattern or role; may be repeated.")
+]
+Resources = Annotated[
+    list[str], typer.Option("--resource", metavar="PATTERN", help="A name or pattern; may be repeated.")
+]
+NewId = Annotated[str | None, typer.Option("--id", metavar="ID", help="What to call it; else one is made.")]
+NotBefore = Annotated[str | None, typer.Option(metavar="TIME", help="When it starts: a time with a zone.")]
+
+
+@command("grant")
+def grant(
+    store: Store,
+    to: Holder,
+    actions: Actions,
+    resources: Resources,
+    args: Annotated[
+        list[str] | None, typer.Option(metavar="YAML", help="Constraints, such as '{amount: {max: 100}}'.")
+    ] = None,
+    id: NewId = None,
+    ttl: Ttl = None,
+    expires_at: ExpiresAt = None,
+    not_before: NotBefore = None,
+    human_only: Annotated[bool, typer.Option("--human-only", help="Only for work a person set.")] = False,
+    pass_only: Annotated[bool, typer.Option("--pass-only", help="May be handed on, not used.")] = False,
+) -> Reply:
+    """Give a standing right."""
+    with store.change() as gate:
+        made = gate.grant(
+            to,
+            actions,
+            resources,
+            yaml_mapping("--args", args),
+            id=id,
+            ttl=ttl,
+            expires_at=expires_at,
+            not_before=not_before,
+            human_only=human_only,
+            pass_only=pass_only,
+        )
+    return Reply({"id": made}, f"granted {made}")
+
+
+@command("revoke")
+def revoke(store: Store, id: Annotated[str, typer.Argument(help="The grant's id.")]) -> Reply:
+    """End a grant, for every task that rests on it too."""
+    with store.change() as gate:
+        gate.revoke(id)
+    return Reply({"id": id}, f"revoked {id}")
+
+
+@command("ban")
+def ban(
+    store: Store,
+    to: Holder,
+    actions: Actions,
+    resources: Resources,
+    id: NewId = None,
+    ttl: Ttl = None,
+    expires_at: ExpiresAt = None,
+    not_before: NotBefore = None,
+) -> Reply:
+    """Forbid something, whatever is granted."""
+    with store.change() as gate:
+        made = gate.ban(to, actions, resources, id=id, ttl=ttl, expires_at=expires_at, not_before=not_before)
+    return Reply({"id": made}, f"banned {made}")
+
+
+@command("unban")
+def unban(store: Store, id: Annotated[str, typer.Argument(help="The ban's id.")]) -> Reply:
+    """Lift a ban."""
+    with store.change() as gate:
+        gate.unban(id)
+    return Reply({"id": id}, f"lifted {id}")

@@ -1,0 +1,154 @@
+"""task start, delegate, show, list and close."""
+
+from typing import Annotated, Any
+
+import typer
+
+from narrowgate.api.cli.common import Reply, Store, command, group
+from narrowgate.api.cli.inputs import ExpiresAt, Ttl, named_values, yaml_value
+from narrowgate.api.cli.output import table
+from narrowgate.graph.errors import InvalidInput
+from narrowgate.graph.rights.permissions import Permission
+from narrowgate.graph.task import Task
+
+task_commands = group("task", "Start, hand on, show and close tasks.")
+
+TaskId = Annotated[str, typer.Argument(help="Such as task:ticket-42.")]
+Scope = Annotated[
+    list[str],
+    typer.Option(metavar="PERMISSION", help="An action, or YAML: '{actions: ...}'. May be repeated."),
+]
+NewId = Annotated[str | None, typer.Option("--id", metavar="TASK", help="What to call it; else one is made.")]
+MaxHandoffs = Annotated[int | None, typer.Option(metavar="N", help="How many hops may follow.")]
+Budget = Annotated[list[str] | None, typer.Option(metavar="NAME=LIMIT", help="Such as steps=50.")]
+OfAgent = Annotated[str | None, typer.Option(metavar="NAME", help="The tasks that this agent performs.")]
+OfPrincipal = Annotated[str | None, typer.Option(metavar="NAME", help="The tasks done for this principal.")]
+
+
+@command("start", task_commands)
+def start(
+    store: Store,
+    principal: Annotated[str, typer.Option(metavar="NAME", help="The person or service that it works for.")],
+    agent: Annotated[str, typer.Option(metavar="NAME", help="The agent that does the work.")],
+    scope: Scope,
+    id: NewId = None,
+    origin: Annotated[str | None, typer.Option(help="Who set it: human, system or agent.")] = None,
+    ttl: Ttl = None,
+    expires_at: ExpiresAt = None,
+    max_handoffs: MaxHandoffs = None,
+    allow_same_scope: Annotated[
+        bool, typer.Option("--allow-same-scope", help="Accept handoffs that give up nothing.")
+    ] = False,
+    budget: Budget = None,
+    environment: Annotated[str | None, typer.Option(help="For policy; else production.")] = None,
+) -> Reply:
+    """Set an agent to work for a person or a service."""
+    with store.change() as gate:
+        task = gate.start_task(
+            principal=principal,
+            agent=agent,
+            scope=_permissions(scope),
+            id=id,
+            origin=origin,
+            ttl=ttl,
+            expires_at=expires_at,
+            max_handoffs=max_handoffs,
+            allow_same_scope=allow_same_scope,
+            budget=named_values(budget) or None,
+            environment=environment,
+        )
+    return _described(task)
+
+
+@command("delegate", task_commands)
+def delegate(
+    store: Store,
+    task: TaskId,
+    to: Annotated[str, typer.Option(metavar="AGENT", help="Who gets the work.")],
+    scope: Scope,
+    by: Annotated[str | None, typer.Option(metavar="AGENT", help="Else the task's agent.")] = None,
+    id: NewId = None,
+    ttl: Ttl = None,
+    expires_at: ExpiresAt = None,
+    max_handoffs: MaxHandoffs = None,
+    clip: Annotated[bool, typer.Option("--clip", help="Cut a scope that would widen to fit.")] = False,
+    budget: Budget = None,
+    pattern: Annotated[str | None, typer.Option(help="The orchestration pattern, for policy.")] = None,
+) -> Reply:
+    """Hand part of a task to an agent. Refused unless it is narrower."""
+    with store.change() as gate:
+        child = gate.delegate(
+            task,
+            by=gate.task(task).agent if by is None else by,
+            to=to,
+            scope=_permissions(scope),
+            id=id,
+            ttl=ttl,
+            expires_at=expires_at,
+            max_handoffs=max_handoffs,
+            clip=clip,
+            budget=named_values(budget) or None,
+            pattern=pattern,
+        )
+    return _described(child)
+
+
+@command("show", task_commands)
+def show(store: Store, task: TaskId) -> Reply:
+    """Show one task, live or ended."""
+    with store.open() as gate:
+        return _described(gate.task(task))
+
+
+@command("list", task_commands)
+def list_tasks(store: Store, agent: OfAgent = None, principal: OfPrincipal = None) -> Reply:
+    """List the live tasks, oldest first."""
+    with store.open() as gate:
+        tasks = [task.to_dict() for task in gate.tasks(agent=agent, principal=principal)]
+    columns = ["id", "agent", "principal", "parent", "expires_at"]
+    text = table(columns, ([task[column] for column in columns] for task in tasks))
+    return Reply(tasks, text if tasks else "no live tasks")
+
+
+@command("close", task_commands)
+def close(
+    store: Store,
+    task: Annotated[str | None, typer.Argument(help="One task; or give --agent or --principal.")] = None,
+    agent: OfAgent = None,
+    principal: OfPrincipal = None,
+) -> Reply:
+    """End a task, or all of an agent's or a principal's, and all below."""
+    if (task is None) == (agent is None and principal is None):
+        raise InvalidInput("give either a task, or --agent or --principal")
+    with store.change() as gate:
+        chosen = gate.tasks(agent=agent, principal=principal) if task is None else [gate.task(task)]
+        for each in chosen:
+            gate.close_task(each)
+    closed = [each.id for each in chosen]
+    return Reply({"closed": closed}, "\n".join(f"closed {id}" for id in closed) or "no live task matches")
+
+
+def _permissions(texts: list[str]) -> list[Any]:
+    permissions = []
+    for text in texts:
+        # A bare action is not read as YAML, in which `*` starts an alias.
+        value = yaml_value("--scope", text) if text.lstrip().startswith(("{", "[")) else text
+        if value == []:
+            raise InvalidInput("--scope is an empty list; name what the task may do")
+        permissions += value if isinstance(value, list) else [value]
+    return permissions
+
+
+def _described(task: Task) -> Reply:
+    data = task.to_dict()
+    source = f"handed on from {task.parent}" if task.parent else f"origin {task.origin}"
+    lines = [
+        f"{task.id} ({task.state})",
+        f"  {task.agent} works for {task.principal}, {source}, in {task.environment}",
+        f"  until {data['expires_at']}; handoffs left: {task.max_handoffs}",
+        *(f"  scope: {Permission(permission).describe()}" for permission in task.scope),
+        *(f"  budget: {name} {limit}" for name, limit in task.budget.items()),
+        *(f"  {line}" for line in task.narrowed),
+        *(f"warning: {warning}" for warning in task.warnings),
+    ]
+    return Reply(data, "\n".join(lines))

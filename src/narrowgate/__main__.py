@@ -1,0 +1,7 @@
+"""`python -m narrowgate`."""
+
+import sys
+
+from narrowgate.api.cli import main
+
+sys.exit(main())
