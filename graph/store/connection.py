@@ -4,7 +4,9 @@ Going through SQLAlchemy on every call would cost more than the rest of a check.
 """
 
 import os
+import re
 import threading
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,10 +16,11 @@ from sqlalchemy import BindParameter, ClauseElement, Dialect, Table, bindparam
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from narrowgate.graph.errors import InvalidInput
+from narrowgate.graph.errors import InvalidInput, Unavailable
 
 Row = tuple[Any, ...]
 TENANT: BindParameter[str] = bindparam("in_tenant")
+_connections: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 
 
 class Statement:
@@ -47,7 +50,7 @@ def upsert(table: Table, *columns: str) -> Statement:
         if not columns:
             return statement.on_conflict_do_nothing()  # type: ignore[no-any-return]
         changes = {name: statement.excluded[name] for name in columns}
-        return statement.on_conflict_do_update(list(table.primary_key), set_=changes)  # type: ignore[no-any-return]
+        return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)  # type: ignore[no-any-return]
 
     return Statement(build)
 
@@ -60,6 +63,10 @@ class Connection(ABC):
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
+        # Changes, when the connection is next used, if the database may have restarted and lost commits.
+        self.epoch = 0
+        self._state = ""  # why it can no longer be used
+        _connections.add(self)
 
     @abstractmethod
     def fetch(self, sql: str, values: Sequence[Any]) -> list[Row]: ...
@@ -67,6 +74,10 @@ class Connection(ABC):
     @abstractmethod
     def execute(self, sql: str, values: Sequence[Any]) -> int:
         """Returns how many rows changed. Outside a transaction it commits, though not durably."""
+
+    def execute_in_epoch(self, sql: str, values: Sequence[Any], epoch: int) -> int:
+        """As `execute`, but changes nothing once `epoch` is over."""
+        return self.execute(sql, values)
 
     @abstractmethod
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
@@ -109,6 +120,10 @@ class Connection(ABC):
         return sql, [values[name] if name in values else fixed[name] for name in names]
 
 
+def is_postgres(url: str) -> bool:
+    return url.startswith(("postgresql://", "postgres://", "postgresql+psycopg://"))
+
+
 def connect(url: str | os.PathLike[str] | None, *, create: bool = True) -> Connection:
     """`url` is `sqlite:///PATH`, a plain path, `postgresql://...`, or None for a store in memory."""
     from narrowgate.graph.store.sqlite import SqliteConnection
@@ -116,8 +131,13 @@ def connect(url: str | os.PathLike[str] | None, *, create: bool = True) -> Conne
     if url is not None and not isinstance(url, str | os.PathLike):
         raise InvalidInput("expected a database URL such as sqlite:///narrowgate.db")
     text = "sqlite://" if url is None else os.fspath(url)
+    if is_postgres(text):
+        return _connect_postgres(text, create)
     scheme, separator, rest = text.partition("://")
-    if not separator and text.strip() and "\0" not in text and not text.startswith(("sqlite:", "postgres")):
+    is_mistyped_url = re.search(r"^(sqlite|postgres|postgresql):|(^| )(host|dbname|password)=", text)
+    if "\0" in text:
+        raise InvalidInput("the database URL holds a NUL character")
+    if not separator and text.strip() and not is_mistyped_url:
         return SqliteConnection(None if text == ":memory:" else text, create)
     if separator and scheme in ("sqlite", "sqlite+pysqlite") and rest[:1] in ("", "/") and "?" not in rest:
         return SqliteConnection(None if rest in ("", "/:memory:") else rest[1:], create)
@@ -125,3 +145,23 @@ def connect(url: str | os.PathLike[str] | None, *, create: bool = True) -> Conne
     raise InvalidInput(
         "the database URL must be sqlite:///PATH, with three slashes and no query, or postgresql://..."
     )
+
+
+def _connect_postgres(url: str, create: bool) -> Connection:
+    try:
+        from narrowgate.graph.store.postgres import PostgresConnection
+    except ImportError as error:
+        raise Unavailable("a PostgreSQL store needs psycopg: pip install 'narrowgate[postgres]'") from error
+    return PostgresConnection(url, create)
+
+
+def _after_fork() -> None:
+    """A child would continue its parent's streams of the log, and so break their hash chains."""
+    for connection in _connections:
+        connection.lock = threading.RLock()  # the thread that held it was not copied
+        if not connection.is_memory:
+            connection._state = "was opened before this process forked; make a new Gate in the child"
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -39,6 +39,11 @@ _CHANGE = Statement(
         REVISIONS.c.tenant == TENANT, REVISIONS.c.revision == bindparam("revision")
     )
 )
+_HASH = Statement(
+    select(REVISIONS.c.hash).where(
+        REVISIONS.c.tenant == TENANT, REVISIONS.c.revision == bindparam("revision")
+    )
+)
 _INSERT_EDGE = Statement(EDGES.insert().inline())
 _END_EDGE = Statement(
     update(EDGES)
@@ -78,10 +83,27 @@ class History:
         self.connection = connection
         self.tenant = tenant
         self._revision_sql = connection.sql(_REVISION)
+        self._epoch = connection.epoch
 
-    def revision(self) -> int:
+    def revision(self) -> int | None:
+        """None after the database may have restarted, until `extends` has looked at its history."""
         rows = self.connection.fetch(self._revision_sql, (self.tenant,))
+        if self._epoch != self.connection.epoch:
+            return None
         return rows[0][0] if rows else 0
+
+    def extends(self, old: Head, new: Head) -> bool:
+        """False if a restore or a failover lost `old`, even where its number has been used again."""
+        epoch = self.connection.epoch
+        if old.revision in (0, new.revision):
+            found = old.revision == 0 or old.hash == new.hash
+        elif epoch == self._epoch:
+            found = old.revision < new.revision
+        else:
+            found = self._rows(_HASH, revision=old.revision) == [(old.hash,)]
+        if found:
+            self._epoch = epoch
+        return found
 
     def head(self) -> Head:
         rows = self._rows(_HEAD)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 from sqlalchemy import bindparam, func, literal_column, select
 
+from narrowgate.graph.errors import Unavailable
 from narrowgate.graph.store.connection import TENANT, Connection, Statement, upsert
 from narrowgate.graph.store.history import REVISION
 from narrowgate.graph.store.tables import LOG, STREAMS
@@ -80,6 +81,7 @@ class LogWriter:
         self._connection, self._tenant = connection, tenant
         self._insert_if_fresh = connection.sql(_INSERT_IF_FRESH)
         self._position: int = connection.rows(_LAST_POSITION, in_tenant=tenant)[0][0] or 0
+        self._epoch = connection.epoch
         self.pending: list[tuple[Any, ...]] = []
         self.restart()
 
@@ -88,6 +90,7 @@ class LogWriter:
         self._stream = secrets.token_hex(6)
         self._marked = 0
         self._written = 0, stream_start(self._tenant, self._stream)
+        self._written_position: int | None = None
         self.rewind()
 
     def rewind(self) -> None:
@@ -97,9 +100,12 @@ class LogWriter:
 
     def next_id(self, at: int) -> str:
         """The id that `append` will give the next record, if it is made at this time."""
+        self._restart_if_cut()
         return f"{max(at, self._position + 1):016x}{self._stream}"
 
     def append(self, kind: str, at: int, task: int, record: Json) -> str:
+        if self._epoch != self._connection.epoch:
+            self._restart_if_cut()
         content = to_json(record)
         position = self._position = at if at > self._position else self._position + 1
         seq, stream = self._seq + 1, self._stream
@@ -110,7 +116,8 @@ class LogWriter:
 
     def write_if_fresh(self, revision: int) -> bool:
         """Write the one pending record unless the tenant has moved on: two jobs in one statement."""
-        if not self._connection.execute(self._insert_if_fresh, (*self.pending[0], self._tenant, revision)):
+        values = (*self.pending[0], self._tenant, revision)
+        if not self._connection.execute_in_epoch(self._insert_if_fresh, values, self._epoch):
             self.rewind()
             return False
         self.committed()
@@ -128,16 +135,33 @@ class LogWriter:
 
     def write(self) -> None:
         """For use inside a transaction; call `committed` after it."""
+        if self._is_cut():
+            self.restart()
+            raise Unavailable("the database restarted, and lost the latest records of the log; try again")
+        self._epoch = self._connection.epoch
         self._connection.execute_many(self._connection.sql(_INSERT), self.pending)
         self._connection.execute(self._connection.sql(_MARK), self._head_row())
 
     def committed(self) -> None:
+        if self.pending:
+            self._written_position = self._position
         self.pending = []
         self._written = self._seq, self._hash
 
+    def _is_cut(self) -> bool:
+        """A database crash can take a stream's last records. To go on after them would leave a hole."""
+        if self._epoch == self._connection.epoch or self._written_position is None:
+            return False
+        where = {"in_tenant": self._tenant, "at": self._written_position, "of": self._stream}
+        return not self._connection.rows(_BY_ID, **where)
+
+    def _restart_if_cut(self) -> None:
+        if not self.pending and self._is_cut():
+            self.restart()
+
     def _mark(self) -> None:
-        self._connection.execute(self._connection.sql(_MARK), self._head_row())
-        self._marked = self._seq
+        if self._connection.execute_in_epoch(self._connection.sql(_MARK), self._head_row(), self._epoch):
+            self._marked = self._seq
 
     def _head_row(self) -> tuple[Any, ...]:
         return self._tenant, self._stream, self._seq, self._hash, None, None

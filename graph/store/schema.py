@@ -1,5 +1,6 @@
 """Bringing a store to the current format."""
 
+import re
 import threading
 from collections.abc import Collection
 from pathlib import Path
@@ -7,17 +8,24 @@ from pathlib import Path
 import sqlalchemy
 
 from narrowgate.graph.errors import Unavailable
+from narrowgate.graph.store.connection import Connection
 
 VERSION = "0001"
 VERSION_TABLE = "narrowgate_version"
 _alembic_lock = threading.Lock()  # Alembic keeps the running migration in module globals
 
 
-def needs_migration(tables: Collection[str], version: str | None, where: str) -> bool:
+def needs_migration(connection: Connection, tables: Collection[str], create: bool, where: str) -> bool:
     """Raises, before anything is written, for a database that this release must leave alone."""
-    if tables and (VERSION_TABLE not in tables or version is None):
-        raise Unavailable(f"{where} holds other data, and is not a Narrowgate store")
-    if version is not None and version > VERSION:
+    if not tables:
+        if not create:
+            raise Unavailable(f"{where} is empty; `narrowgate load FILE` sets it up")
+        return True
+    query = f"SELECT max(version_num) FROM {VERSION_TABLE}"
+    version = str(connection.fetch(query, ())[0][0]) if VERSION_TABLE in tables else ""
+    if not re.fullmatch(r"(?!0000)[0-9]{4}", version):
+        raise Unavailable(f"{where} holds other data, and is not a Narrowgate store; name a new or empty one")
+    if version > VERSION:
         raise Unavailable(f"{where} has format {version}, from a newer Narrowgate; upgrade to open it")
     return version != VERSION
 

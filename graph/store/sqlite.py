@@ -2,10 +2,11 @@
 
 import os
 import sqlite3
+import threading
 import time
 import weakref
-from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,15 @@ from sqlalchemy.dialects import sqlite
 from narrowgate.graph import limits
 from narrowgate.graph.errors import Unavailable
 from narrowgate.graph.store import schema
-from narrowgate.graph.store.connection import Connection, Row
+from narrowgate.graph.store.connection import Connection, Row, Statement
 
+_SETTINGS = "PRAGMA synchronous=NORMAL; PRAGMA fullfsync=ON; PRAGMA cache_size=-32000"
+
+# Closing any descriptor of a file drops all of the process's locks on it, so threads open files in turn.
+_opening = threading.RLock()
 _open_files: "weakref.WeakSet[SqliteConnection]" = weakref.WeakSet()
-_inherited: list[sqlite3.Connection] = []
+_paused: list["SqliteConnection"] = []
+_inherited: dict[Path, list[sqlite3.Connection]] = {}
 
 
 class SqliteConnection(Connection):
@@ -31,11 +37,13 @@ class SqliteConnection(Connection):
         self._path = None if path is None else Path(path).expanduser().absolute()
         self._where = "the store in memory" if path is None else f"the store {path}"
         self._is_durable = False
-        self._state = ""
-        if self._path is not None and not create and not self._path.exists():
+        if self._path is not None and not create and not os.path.exists(self._path):
             raise Unavailable(f"there is no store at {path}; `narrowgate load FILE` creates one")
         try:
-            self._raw = self._open_memory() if self._path is None else self._open_file(self._path, create)
+            if self._path is None:
+                self._raw = self._open_memory()
+            else:
+                self._open_file(self._path, create)
         except (sqlite3.Error, sqlalchemy.exc.DBAPIError) as error:
             raise self._failure(getattr(error, "orig", error)) from error
 
@@ -47,36 +55,46 @@ class SqliteConnection(Connection):
             raw.backup(copy := _connect(":memory:"))
         return copy
 
-    def _open_file(self, path: Path, create: bool) -> sqlite3.Connection:
-        if create:
-            # The store holds signing keys and the arguments of calls. SQLite reports any failure.
-            with suppress(OSError):
-                os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-        raw = _connect(f"{path.as_uri()}?mode=rw")
-        try:
-            if self._needs_migration(raw, create):
-                _migrate(raw)
-            _use_write_ahead_log(raw)
-            raw.executescript("PRAGMA synchronous=NORMAL; PRAGMA fullfsync=ON; PRAGMA cache_size=-32000")
-        except BaseException:
-            raw.close()
-            raise
-        _open_files.add(self)
-        return raw
-
-    def _needs_migration(self, raw: sqlite3.Connection, create: bool) -> bool:
-        tables = [name for (name,) in raw.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-        if not tables and not create:
-            raise Unavailable(f"{self._where} is empty; `narrowgate load FILE` sets it up")
-        query = f"SELECT max(version_num) FROM {schema.VERSION_TABLE}"
-        version = raw.execute(query).fetchone()[0] if schema.VERSION_TABLE in tables else None
-        return schema.needs_migration(tables, version, self._where)
+    def _open_file(self, path: Path, create: bool) -> None:
+        with _opening:
+            if path.resolve() in _inherited:
+                raise Unavailable(f"{self._where} was in use when this process forked; fork between calls")
+            if create:
+                # The store holds signing keys and the arguments of calls. SQLite reports any failure.
+                with suppress(OSError):
+                    os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+            self._raw = _connect(f"{path.as_uri()}?mode=rw")
+            try:
+                tables = self.fetch("SELECT name FROM sqlite_master WHERE type = 'table'", ())
+                if schema.needs_migration(self, [name for (name,) in tables], create, self._where):
+                    _migrate(self._raw)
+                _use_write_ahead_log(self._raw)
+                self._raw.executescript(_SETTINGS)
+            except BaseException:
+                self._raw.close()
+                raise
+            _open_files.add(self)
 
     def fetch(self, sql: str, values: Sequence[Any]) -> list[Row]:
         try:
             return self._raw.execute(sql, values).fetchall()
         except sqlite3.Error as error:
             raise self._failure(error) from error
+
+    def stream(self, statement: Statement) -> Iterator[Row]:
+        try:
+            yield from self._raw.execute(self.sql(statement))
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """All that is read inside is of one moment. Writers do not wait for it."""
+        self.execute("BEGIN", ())
+        try:
+            yield
+        finally:
+            self.rollback()
 
     def execute(self, sql: str, values: Sequence[Any]) -> int:
         try:
@@ -113,17 +131,11 @@ class SqliteConnection(Connection):
 
     def close(self) -> None:
         self._state = "is closed"
+        _open_files.discard(self)
         self._raw.close()
 
     def _failure(self, error: object) -> Unavailable:
         return Unavailable(f"{self._where} {self._state or f'cannot be used: {error}'}")
-
-    def _disown(self) -> None:
-        """SQLite can corrupt a file if a forked child uses, or even closes, its parent's connection."""
-        _inherited.append(self._raw)
-        self._raw = _connect(":memory:")
-        self.close()
-        self._state = "was opened before this process forked; make a new Gate in the child"
 
 
 def _connect(target: str) -> sqlite3.Connection:
@@ -159,11 +171,48 @@ def _empty_store() -> bytes:
         return raw.serialize()
 
 
-def _after_fork() -> None:
+def _before_fork() -> None:
+    """No file stays open across a fork.
+
+    SQLite counts its locks for each process. A child would inherit the count but not the locks, and
+    then even a new connection of its own could write to a log that another process had deleted.
+    """
+    _opening.acquire()
     for connection in list(_open_files):
-        connection._disown()
+        lock = connection.lock
+        if lock.acquire(timeout=limits.LOCK_WAIT_SECONDS):
+            if connection._state or connection._raw.in_transaction:
+                lock.release()
+            else:
+                _open_files.discard(connection)
+                connection._raw.close()
+                _paused.append(connection)
+
+
+def _after_fork_in_parent() -> None:
+    while _paused:
+        connection = _paused.pop()
+        assert connection._path is not None
+        try:
+            connection._open_file(connection._path, create=False)
+        except (sqlite3.Error, Unavailable) as error:
+            connection._state = f"could not be opened again after a fork ({error}); make a new Gate"
+        connection.lock.release()
+    _opening.release()
+
+
+def _after_fork_in_child() -> None:
+    for connection in _open_files:  # those that were busy: the child may neither use nor close them
+        assert connection._path is not None
+        _inherited.setdefault(connection._path.resolve(), []).append(connection._raw)
+        connection._raw = _connect(":memory:")
+        connection._raw.close()
     _open_files.clear()
+    _paused.clear()
+    _opening.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+    )

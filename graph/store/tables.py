@@ -12,10 +12,12 @@ from sqlmodel import Field, SQLModel
 METADATA = MetaData()
 REVOKED = "ended_by = 'call' AND relation NOT IN ('starts', 'delegates', 'performs', 'closes')"
 _CLUSTERED = {"sqlite_with_rowid": False}
+# Compared and sorted by its bytes, as in SQLite, whatever the database's locale.
+_TEXT: Any = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 def _text(**options: Any) -> Any:
-    return Field(sa_type=Text, **options)
+    return Field(sa_type=_TEXT, **options)
 
 
 def _integer(**options: Any) -> Any:

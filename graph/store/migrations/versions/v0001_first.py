@@ -8,44 +8,46 @@ from sqlalchemy import BigInteger, Column, PrimaryKeyConstraint, Text, text
 revision = "0001"
 down_revision = None
 
+TEXT = Text().with_variant(Text(collation="C"), "postgresql")
+
 
 def _table(table: str, primary: tuple[str, ...], nullable: tuple[str, ...] = (), **types: Any) -> None:
     columns: list[Any] = [
         Column(column, kind, nullable=column in nullable, autoincrement=False)
-        for column, kind in {"tenant": Text, **types}.items()
+        for column, kind in {"tenant": TEXT, **types}.items()
     ]
     op.create_table(table, *columns, PrimaryKeyConstraint("tenant", *primary), sqlite_with_rowid=False)
 
 
 def upgrade() -> None:
-    _table("tenants", (), revision=BigInteger, last_edge=BigInteger, hash=Text)
+    _table("tenants", (), revision=BigInteger, last_edge=BigInteger, hash=TEXT)
     _table(
         "revisions",
         ("revision",),
         ("actor",),
         revision=BigInteger,
         at=BigInteger,
-        actor=Text,
-        operation=Text,
-        hash=Text,
+        actor=TEXT,
+        operation=TEXT,
+        hash=TEXT,
     )
     _table(
         "edges",
         ("id",),
         ("label", "data", "not_before", "expires_at", "ended_by"),
         id=BigInteger,
-        source=Text,
-        relation=Text,
-        target=Text,
-        label=Text,
-        data=Text,
+        source=TEXT,
+        relation=TEXT,
+        target=TEXT,
+        label=TEXT,
+        data=TEXT,
         not_before=BigInteger,
         expires_at=BigInteger,
-        owner=Text,
+        owner=TEXT,
         added=BigInteger,
-        key=Text,
+        key=TEXT,
         ended=BigInteger,
-        ended_by=Text,
+        ended_by=TEXT,
     )
     revoked = text("ended_by = 'call' AND relation NOT IN ('starts', 'delegates', 'performs', 'closes')")
     op.create_index("edges_by_end", "edges", ["tenant", "ended", "id"])
@@ -61,26 +63,26 @@ def upgrade() -> None:
         "log",
         ("position", "stream"),
         position=BigInteger,
-        stream=Text,
+        stream=TEXT,
         seq=BigInteger,
-        kind=Text,
+        kind=TEXT,
         at=BigInteger,
         task=BigInteger,
-        record=Text,
-        hash=Text,
+        record=TEXT,
+        hash=TEXT,
     )
     op.create_index("log_by_task", "log", ["tenant", "task", "position"])
     _table(
         "streams",
         ("stream",),
         ("pruned_seq", "pruned_hash"),
-        stream=Text,
+        stream=TEXT,
         seq=BigInteger,
-        hash=Text,
+        hash=TEXT,
         pruned_seq=BigInteger,
-        pruned_hash=Text,
+        pruned_hash=TEXT,
     )
-    _table("ledger", ("key",), key=Text, value=Text)
-    _table("approvals", ("id",), id=Text, state=Text, expires_at=BigInteger, record=Text)
+    _table("ledger", ("key",), key=TEXT, value=TEXT)
+    _table("approvals", ("id",), id=TEXT, state=TEXT, expires_at=BigInteger, record=TEXT)
     op.create_index("approvals_by_state", "approvals", ["tenant", "state", "expires_at"])
-    _table("secrets", ("name",), name=Text, value=Text)
+    _table("secrets", ("name",), name=TEXT, value=TEXT)
