@@ -17,6 +17,9 @@ _MODULES = [
     "models",
     "rights",
     "tasks",
+    "testing",
+    "bundles",
+    "approvals",
 ]
 
 

@@ -1,0 +1,62 @@
+"""approvals list, approve and reject."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from narrowgate.api.cli.common import Reply, Store, command, group
+from narrowgate.api.cli.output import printable
+from narrowgate.graph.values import Json
+
+approval_commands = group("approvals", "List and answer the calls that wait for a person.")
+
+ApprovalId = Annotated[str, typer.Argument(help="As `approvals list` shows it.")]
+Reviewer = Annotated[str, typer.Option(metavar="PERSON", help="Who answers, such as user:mia.")]
+
+
+@command("list", approval_commands, model=False)
+def list_approvals(
+    store: Store,
+    state: Annotated[
+        str, typer.Option(help="pending, approved, rejected, expired, cancelled, used or all.")
+    ] = "pending",
+) -> Reply:
+    """List approvals, with all that a reviewer needs to answer."""
+    with store.open() as gate:
+        approvals = [approval.to_dict() for approval in gate.approvals(None if state == "all" else state)]
+    none = "no approvals" if state == "all" else f"no {state} approvals"
+    return Reply(approvals, "\n\n".join(map(_told, approvals)) or none)
+
+
+@command("approve", approval_commands, model=False)
+def approve(store: Store, approval_id: ApprovalId, by: Reviewer) -> Reply:
+    """Approve a call. Once all its reviewers have, it goes through once."""
+    return _resolve(store, approval_id, by, "approved")
+
+
+@command("reject", approval_commands, model=False)
+def reject(store: Store, approval_id: ApprovalId, by: Reviewer) -> Reply:
+    """Reject a call."""
+    return _resolve(store, approval_id, by, "rejected")
+
+
+def _resolve(store: Store, approval_id: str, by: str, decision: str) -> Reply:
+    with store.change() as gate:
+        approval = gate.resolve(approval_id, by=by, decision=decision).to_dict()
+    return Reply(approval, _told(approval))
+
+
+def _told(approval: Json) -> str:
+    chain = [approval["principal"], *(f"{hop['agent']} ({hop['task']})" for hop in approval["chain"])]
+    lines = [
+        f"{approval['id']} ({approval['state']})",
+        f"  {approval['subject']} asks for {approval['action']} on {', '.join(approval['resources'])}",
+        f"  with {json.dumps(approval['args'], ensure_ascii=False)}",
+        *(f"  {name}: {json.dumps(v, ensure_ascii=False)}" for name, v in approval["request_fields"].items()),
+        f"  chain: {' > '.join(chain)}",
+        f"  needs {' and '.join(approval['reviewers'])}, until {approval['expires_at']}",
+        *(f"  {answer['decision']} by {answer['by']} at {answer['at']}" for answer in approval["answers"]),
+        f"  fingerprint {approval['fingerprint']}",
+    ]
+    return "\n".join(map(printable, lines))

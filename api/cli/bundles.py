@@ -1,0 +1,123 @@
+"""bundle check, show, activate, rollback, deactivate and list; check-controls."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from narrowgate.api.cli.common import NO, OK, Reply, Store, command, group
+from narrowgate.api.cli.output import table
+from narrowgate.graph.values import Json
+
+if TYPE_CHECKING:
+    from narrowgate.graph.bundle_versions import BundleVersion
+    from narrowgate.graph.policy.bundle import Bundle
+
+bundle_commands = group("bundle", "Check, show, activate and list policy bundles.")
+
+BundlePath = Annotated[str, typer.Argument(help="A bundle's folder or file.")]
+BundleId = Annotated[str, typer.Argument(help="As `bundle list` shows it.")]
+
+
+@command("check", bundle_commands)
+def check(path: BundlePath) -> Reply:
+    """Validate a bundle's values and links. Needs no store."""
+    from narrowgate.loaders.bundles import read_bundle
+
+    summary = _summary(read_bundle(path))
+    return Reply(summary, _told("ok", summary))
+
+
+@command("show", bundle_commands)
+def show(path: BundlePath) -> Reply:
+    """Say of each field whether it decides, travels or is provenance."""
+    from narrowgate.loaders.bundles import read_bundle
+
+    bundle = read_bundle(path)
+    summary, fields = _summary(bundle), bundle.fields()
+    rows = ((field.role, field.key, json.dumps(field.value, ensure_ascii=False)) for field in fields)
+    text = f"{_told('bundle', summary)}\n\n{table(['does', 'field', 'value'], rows)}"
+    return Reply(summary | {"fields": [field._asdict() for field in fields]}, text)
+
+
+@command("activate", bundle_commands)
+def activate(store: Store, path: BundlePath) -> Reply:
+    """Put a bundle in force, in place of any other version of it."""
+    with store.change() as gate:
+        return _activated(gate.activate(path))
+
+
+@command("rollback", bundle_commands)
+def rollback(store: Store, bundle_id: BundleId, version: str) -> Reply:
+    """Put back in force a version that the store keeps."""
+    with store.change() as gate:
+        return _activated(gate.rollback(bundle_id, version))
+
+
+@command("deactivate", bundle_commands)
+def deactivate(store: Store, bundle_id: BundleId) -> Reply:
+    """Take a bundle out of force."""
+    with store.change() as gate:
+        gate.deactivate(bundle_id)
+    return Reply({"id": bundle_id}, f"deactivated {bundle_id}")
+
+
+@command("list", bundle_commands)
+def list_bundles(store: Store) -> Reply:
+    """List every version that was ever in force."""
+    with store.open() as gate:
+        versions = gate.bundles()
+    rows = (
+        (
+            v.id,
+            v.version,
+            "active" if v.active else "inactive",
+            v.release_identity,
+            ",".join(v.agents) or "all",
+        )
+        for v in versions
+    )
+    text = table(["id", "version", "state", "release", "binds"], rows) if versions else "no bundles"
+    return Reply([version.to_dict() for version in versions], text)
+
+
+@command("check-controls")
+def check_controls(
+    path: BundlePath,
+    signal: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=BOOL", help="What cannot be measured; may be repeated.")
+    ] = None,
+) -> Reply:
+    """Assess a bundle's release controls. Exits 1 if they are unhealthy."""
+    from narrowgate.graph.policy.controls import assess_controls, parse_signals
+    from narrowgate.loaders.bundles import read_bundle
+
+    report = assess_controls(read_bundle(path, check_links=False), parse_signals(signal or []))
+    lines = ["healthy" if report["healthy"] else "unhealthy"]
+    for label, names in (
+        ("missing", report["missing_controls"]),
+        ("blocking", report["blocking_findings"]),
+        ("not in the catalog", report["inventory_drift"]["missing_from_catalog"]),
+        ("not in the agent's inventory", report["inventory_drift"]["missing_from_inventory"]),
+    ):
+        lines += (f"  {label}: {name}" for name in names)
+    return Reply(report, "\n".join(lines), OK if report["healthy"] else NO)
+
+
+def _summary(bundle: "Bundle") -> Json:
+    names = {name: getattr(bundle, name) for name in ("id", "version", "release_identity", "digest")}
+    return names | {"agents": sorted(bundle.agents), "warnings": list(bundle.warnings)}
+
+
+def _activated(version: "BundleVersion") -> Reply:
+    return Reply(version.to_dict(), _told("activated", version.to_dict()))
+
+
+def _told(verb: str, bundle: Json) -> str:
+    lines = [
+        f"{verb} {bundle['id']} version {bundle['version']} ({bundle['release_identity']})",
+        f"  binds {', '.join(bundle['agents']) or 'every agent'}",
+        f"  {bundle['digest']}",
+        *(f"warning: {warning}" for warning in bundle["warnings"]),
+    ]
+    return "\n".join(lines)
