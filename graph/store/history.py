@@ -30,9 +30,7 @@ _ADDED = Statement(
 _ENDED = Statement(_EDGES.where(_E.ended > bindparam("since"), _E.ended <= bindparam("until")))
 _OWNED = Statement(_EDGES.where(_E.ended == times.NEVER, _E.owner == bindparam("owner")))
 _BY_ID = Statement(_EDGES.where(_E.id == bindparam("id")))
-# By way of the ids, so that SQLite reads the index on keys even before it has any statistics.
-_IDS_BY_KEY = select(_E.id).where(_E.tenant == TENANT, _E.key == bindparam("key")).correlate(None)
-_BY_KEY = Statement(_EDGES.add_columns(_E.ended, _E.ended_by).where(_E.id.in_(_IDS_BY_KEY)))
+_BY_KEY = Statement(_EDGES.add_columns(_E.ended, _E.ended_by).where(_E.key == bindparam("key")))
 _REVOKED_KEYS = Statement(select(_E.key).where(_E.tenant == TENANT, text(REVOKED)))
 _CHANGE = Statement(
     select(*REVISIONS.c["at", "actor", "operation"]).where(

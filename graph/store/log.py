@@ -29,7 +29,9 @@ _INSERT_IF_FRESH = Statement(
     )
 )
 _MARK = upsert(STREAMS, "seq", "hash")
-_LAST_POSITION = Statement(select(func.max(LOG.c.position)).where(LOG.c.tenant == TENANT))
+_LAST_POSITION = Statement(
+    select(LOG.c.position).where(LOG.c.tenant == TENANT).order_by(LOG.c.position.desc()).limit(1)
+)
 _BY_ID = Statement(
     select(LOG).where(
         LOG.c.tenant == TENANT, LOG.c.position == bindparam("at"), LOG.c.stream == bindparam("of")
@@ -80,7 +82,8 @@ class LogWriter:
     def __init__(self, connection: Connection, tenant: str) -> None:
         self._connection, self._tenant = connection, tenant
         self._insert_if_fresh = connection.sql(_INSERT_IF_FRESH)
-        self._position: int = connection.rows(_LAST_POSITION, in_tenant=tenant)[0][0] or 0
+        last = connection.rows(_LAST_POSITION, in_tenant=tenant)
+        self._position: int = last[0][0] if last else 0
         self._epoch = connection.epoch
         self.pending: list[tuple[Any, ...]] = []
         self.restart()

@@ -24,6 +24,14 @@ def _integer(**options: Any) -> Any:
     return Field(sa_type=BigInteger, sa_column_kwargs={"autoincrement": False}, **options)
 
 
+def _index(name: str, column: str, *more: str) -> Index:
+    """The condition is always true, and keeps PostgreSQL from using the index unless `column` is asked for.
+
+    Otherwise, for a tenant that its statistics do not know yet, all indexes look equally good to it.
+    """
+    return Index(name, "tenant", column, *more, postgresql_where=text(f"{column} IS NOT NULL"))
+
+
 class Row(SQLModel, registry=registry(metadata=METADATA)):
     """Has its own registry, so that these tables never mix with a user's SQLModel tables."""
 
@@ -59,8 +67,8 @@ class EdgeRow(Row, table=True):
 
     __tablename__ = "edges"
     __table_args__ = (
-        Index("edges_by_end", "tenant", "ended", "id"),
-        Index("edges_by_key", "tenant", "key"),
+        _index("edges_by_end", "ended", "id"),
+        _index("edges_by_key", "key"),
         Index(
             "edges_revoked",
             "tenant",
@@ -91,7 +99,7 @@ class LogRow(Row, table=True):
     """A decision, a refusal or what came of one. Each writer has its own stream, a hash chain."""
 
     __tablename__ = "log"
-    __table_args__ = (Index("log_by_task", "tenant", "task", "position"), _CLUSTERED)
+    __table_args__ = (_index("log_by_task", "task", "position"), _CLUSTERED)
 
     position: int = _integer(primary_key=True)  # never before `at`, and rising within a stream
     stream: str = _text(primary_key=True)
@@ -128,7 +136,7 @@ class LedgerRow(Row, table=True):
 
 class ApprovalRow(Row, table=True):
     __tablename__ = "approvals"
-    __table_args__ = (Index("approvals_by_state", "tenant", "state", "expires_at"), _CLUSTERED)
+    __table_args__ = (_index("approvals_by_state", "state", "expires_at"), _CLUSTERED)
 
     id: str = _text(primary_key=True)
     state: str = _text()

@@ -19,6 +19,10 @@ def _table(table: str, primary: tuple[str, ...], nullable: tuple[str, ...] = (),
     op.create_table(table, *columns, PrimaryKeyConstraint("tenant", *primary), sqlite_with_rowid=False)
 
 
+def _index(name: str, table: str, column: str, *more: str) -> None:
+    op.create_index(name, table, ["tenant", column, *more], postgresql_where=text(f"{column} IS NOT NULL"))
+
+
 def upgrade() -> None:
     _table("tenants", (), revision=BigInteger, last_edge=BigInteger, hash=TEXT)
     _table(
@@ -50,8 +54,8 @@ def upgrade() -> None:
         ended_by=TEXT,
     )
     revoked = text("ended_by = 'call' AND relation NOT IN ('starts', 'delegates', 'performs', 'closes')")
-    op.create_index("edges_by_end", "edges", ["tenant", "ended", "id"])
-    op.create_index("edges_by_key", "edges", ["tenant", "key"])
+    _index("edges_by_end", "edges", "ended", "id")
+    _index("edges_by_key", "edges", "key")
     op.create_index(
         "edges_revoked",
         "edges",
@@ -71,7 +75,7 @@ def upgrade() -> None:
         record=TEXT,
         hash=TEXT,
     )
-    op.create_index("log_by_task", "log", ["tenant", "task", "position"])
+    _index("log_by_task", "log", "task", "position")
     _table(
         "streams",
         ("stream",),
@@ -84,5 +88,25 @@ def upgrade() -> None:
     )
     _table("ledger", ("key",), key=TEXT, value=TEXT)
     _table("approvals", ("id",), id=TEXT, state=TEXT, expires_at=BigInteger, record=TEXT)
-    op.create_index("approvals_by_state", "approvals", ["tenant", "state", "expires_at"])
+    _index("approvals_by_state", "approvals", "state", "expires_at")
     _table("secrets", ("name",), name=TEXT, value=TEXT)
+    if op.get_bind().dialect.name == "sqlite":
+        _state_statistics()
+
+
+def _state_statistics() -> None:
+    """Left to guess, SQLite takes a tenant for ten rows, and reads them all rather than use an index."""
+    op.execute("ANALYZE sqlite_master")  # makes sqlite_stat1, and later reads it
+    # How many rows the index has, and then how many share its first column, its first two, and so on.
+    for table, index, rows in [
+        ("edges", "edges", "1000000 1000000 1"),
+        ("edges", "edges_by_end", "1000000 1000000 10 1"),
+        ("edges", "edges_by_key", "1000000 1000000 2"),
+        ("edges", "edges_revoked", "1000 1000 1000 1"),
+        ("log", "log", "1000000 1000000 1 1"),
+        ("log", "log_by_task", "1000000 1000000 10 1"),
+        ("approvals", "approvals", "1000000 1000000 1"),
+        ("approvals", "approvals_by_state", "1000000 1000000 100 1"),
+    ]:
+        op.execute(f"INSERT INTO sqlite_stat1 VALUES ('{table}', '{index}', '{rows}')")
+    op.execute("ANALYZE sqlite_master")
