@@ -60,17 +60,23 @@ class PostgresServer:
             os.chown(self.folder, user.pw_uid, user.pw_gid)
             self._user = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
         atexit.register(self.remove)
-        self.run(
-            "initdb", "-D", self.data, "-U", "narrowgate", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"
-        )
+        options = ["--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync", "--wal-segsize=1"]
+        self.run("initdb", "-D", self.data, "-U", "narrowgate", *options)
         self.configure(
-            listen_addresses="", port=5432, unix_socket_directories=self.folder, max_connections=200
+            listen_addresses="",
+            min_wal_size="32MB",
+            max_wal_size="1GB",
+            port=5432,
+            unix_socket_directories=self.folder,
+            max_connections=200,
         )
         self.start()
 
-    def run(self, program, *arguments):
+    def run(self, program, *arguments, **options):
         command = [self.programs / program, *arguments]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **self._user)
+        done = subprocess.run(
+            command, cwd=self.folder, capture_output=True, text=True, **self._user, **options
+        )
         assert done.returncode == 0, f"{program} failed: {done.stdout}{done.stderr}"
 
     def configure(self, **settings):
@@ -78,8 +84,8 @@ class PostgresServer:
         with (self.data / "postgresql.conf").open("a") as file:
             file.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
 
-    def start(self):
-        self.run("pg_ctl", "start", "-w", "-D", self.data, "-l", self.folder / "server.log")
+    def start(self, **options):
+        self.run("pg_ctl", "start", "-w", "-D", self.data, "-l", self.folder / "server.log", **options)
 
     def stop(self, *, crash=False):
         """A crash writes nothing more, so it loses the commits that were not durable yet."""
