@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,9 @@ def read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size <= limits.FILE_BYTES:
             with path.open("rb") as file:
-                return file.read(limits.FILE_BYTES + 1)
+                # In pieces, because one read reserves all the memory that it asks for.
+                pieces = iter(lambda: file.read(2**20), b"")
+                return b"".join(islice(pieces, limits.FILE_BYTES // 2**20 + 1))
         problem = _TOO_LARGE
     except (OSError, ValueError) as error:
         problem = f"cannot be read: {getattr(error, 'strerror', error)}"
@@ -93,6 +96,8 @@ def parse_document(content: bytes, file: Path) -> Document:
             problem += "; indent with spaces and not tabs, and quote text that starts with @, ` or %"
         elif "anchor" in problem or "alias" in problem:
             problem += '; put text that starts with * or & in quotes, as in "*"'
+        elif b":\xc2\xa0" in content:
+            problem += "; a no-break space follows a colon in this file, replace it with a plain space"
         raise builder.error(f"not valid YAML: {problem}", line) from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1

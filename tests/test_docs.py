@@ -1,0 +1,38 @@
+import re
+import shutil
+
+import pytest
+
+from narrowgate.graph import limits
+from narrowgate.graph.relations import limits as relation_limits
+from tests.shared_data import ROOT
+
+each_page = pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+
+
+@each_page
+def test_examples_run(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "fixtures", tmp_path / "fixtures")
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for block in re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S):
+        try:
+            exec(compile(block, page.name, "exec"), namespace)
+        except ModuleNotFoundError as error:
+            if (error.name or "narrowgate").startswith("narrowgate"):
+                raise
+            pytest.skip(f"{error.name} is not installed")
+
+
+@each_page
+def test_relative_links_resolve(page):
+    links = re.findall(r"\]\(([^):#\s]+)(?:#[^)]*)?\)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_limits_page_gives_every_limit():
+    rows = re.findall(r"`([A-Z_]+)` \| ([\d,]+)", (ROOT / "docs/limits.md").read_text("utf-8"))
+    actual = {k: v for module in (limits, relation_limits) for k, v in vars(module).items() if k.isupper()}
+    assert {name: int(value.replace(",", "")) for name, value in rows} == actual
