@@ -149,8 +149,8 @@ class _Run:
     def _call(self, step: Step) -> Any:
         method = getattr(self.gate, step.call)
         signature = inspect.signature(method)
-        arguments = {name: id for name, id in self._latest.items() if name in signature.parameters}
-        arguments |= step.arguments
+        implied = {name: id for name, id in self._latest.items() if name in signature.parameters}
+        arguments: dict[str, Any] = implied | step.arguments
         if (name := _PATH_ARGUMENTS.get(step.call)) and isinstance(arguments.get(name), str):
             arguments[name] = self._folder / arguments[name]
         try:

@@ -80,10 +80,13 @@ class Store:
         if self.model is not None:
             say("warning: with --model this was a trial, and nothing was stored", stderr=True)
 
-    def _stored_tenant(self) -> str | None:
+    def tenants(self) -> list[str]:
+        """Raises Unavailable if there is no store."""
         with closing(connect(self.url, create=False)) as connection:
-            tenants = list_tenants(connection)
-        name = self.named_tenant
+            return list_tenants(connection)
+
+    def _stored_tenant(self) -> str | None:
+        name, tenants = self.named_tenant, self.tenants()
         if name is None and len(tenants) > 1:
             raise InvalidInput(f"the store has several tenants ({listing(tenants)}); name one with --tenant")
         if name is not None and name not in tenants:

@@ -1,7 +1,7 @@
 """load and unload."""
 
 from collections.abc import Mapping
-from contextlib import closing
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -10,7 +10,7 @@ from narrowgate.api.cli.common import Reply, Store, command
 from narrowgate.api.gate import Gate
 from narrowgate.graph.errors import Fault, InvalidInput, Unavailable
 from narrowgate.graph.names import parse_tenant
-from narrowgate.graph.store.connection import connect
+from narrowgate.graph.prose import listing
 from narrowgate.loaders.documents import Document, read_document
 
 
@@ -22,12 +22,20 @@ def load(
 ) -> Reply:
     """Apply a model file, all or nothing. Creates the store if need be."""
     tenant = _tenant_for(read_document(file), store)
-    if not _exists(store.url):
+    try:
+        tenants = store.tenants()
+    except Unavailable:
+        tenants = []
+    if not tenants:
         # A trial in memory first, so that a bad file leaves no empty store behind.
         with Gate(tenant=tenant) as trial:
             trial.load(file, name)
     with Gate(store.url, tenant) as gate:
         report = gate.load(file, name)
+    if tenants and tenant is not None and tenant not in tenants:
+        # A slip in `tenant:` would otherwise look like a load that changed the rules in force.
+        warning = f"this made a new tenant, {tenant}, beside {listing(tenants)}"
+        report = replace(report, warnings=[*report.warnings, warning])
     return Reply(report.to_dict(), str(report))
 
 
@@ -48,11 +56,3 @@ def _tenant_for(document: Document, store: Store) -> str | None:
         return parse_tenant(stated)
     except InvalidInput as error:
         raise document.error(Fault(fault.message, ("tenant",)) for fault in error.faults) from None
-
-
-def _exists(url: str) -> bool:
-    try:
-        with closing(connect(url, create=False)):
-            return True
-    except Unavailable:
-        return False

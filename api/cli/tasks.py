@@ -129,7 +129,7 @@ def close(
 
 
 def _permissions(texts: list[str]) -> list[Any]:
-    permissions = []
+    permissions: list[Any] = []
     for text in texts:
         # A bare action is not read as YAML, in which `*` starts an alias.
         value = yaml_value("--scope", text) if text.lstrip().startswith(("{", "[")) else text
