@@ -1,29 +1,85 @@
-"""The one place where a request becomes an answer. It does no I/O and reads no clock."""
+"""The one place where a request becomes an answer: the walk, then policy.
 
-from collections.abc import Sequence
+It reads no clock, and no store but through the ledger that it is handed, so a past decision can be
+run again from its record.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from narrowgate.graph.edges import Edge
+from narrowgate.graph.errors import Unavailable
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
-from narrowgate.graph.redaction import digest_of, is_plain, long_names, redact
+from narrowgate.graph.policy.active import Bound, active_bundles, binding, permitted_tools
+from narrowgate.graph.policy.findings import Call
+from narrowgate.graph.policy.ledger import Ledger
+from narrowgate.graph.policy.repeats import KEY_ARGUMENT
+from narrowgate.graph.policy.ruling import (
+    MUST_AUTHORIZE,
+    Ruling,
+    capability_of,
+    rule_on_call,
+    rule_on_checkpoint,
+)
+from narrowgate.graph.records import protect
+from narrowgate.graph.redaction import is_plain
 from narrowgate.graph.request import Request
 from narrowgate.graph.values import Json
-from narrowgate.graph.walk import GRANTED, Verdict, arguments_read, walk
+from narrowgate.graph.walk import GRANTED, Verdict, usable_tools, walk, walk_to_task
+
+CHECK = "check"
+AUTHORIZE = "authorize"
+CHECKPOINT = "checkpoint"
 
 
 class Answer(NamedTuple):
     record: Json  # what is logged
     path: Sequence[Edge]
+    unlogged: Json | None = None  # what only the caller is told
+    ruling: Ruling | None = None
+    ledger: Ledger | None = None
 
 
-def decide(graph: TenantGraph, request: Request, task: TaskNode | None, now: int) -> Answer:
+def decide(
+    graph: TenantGraph,
+    request: Request,
+    task: TaskNode | None,
+    now: int,
+    read_ledger: Callable[[str], Json | None],
+    kind: str = CHECK,
+    *,
+    charge: Mapping[str, str] | None = None,
+    checkpoint: str | None = None,
+) -> Answer:
+    """`task` is the one that the request names, ended or not, or None if there is no such task."""
+    verdict, ruling, ledger = None, None, None
+    bound: Bound = []
     try:
-        verdict = walk(graph, request, task, now)
+        if checkpoint is None:
+            verdict = walk(graph, request, task, now, demand_fields=kind == AUTHORIZE)
+        else:
+            verdict = walk_to_task(graph, request, task, now)
+        if bundles := active_bundles(graph):
+            bound = binding(bundles, request.subject, task)
+        if verdict.reason == GRANTED and (
+            bound or kind != CHECK or _may_use_something_up(graph, request, task)
+        ):
+            run = (task.principal, task.environment) if task else (request.subject, "production")
+            call = Call(request.action, verdict.resources, request.args, request.facts, *run)
+            if checkpoint is None:
+                ledger = Ledger(read_ledger)
+                ruling = rule_on_call(graph, request, call, task, bound, now, ledger, charge or {})
+            else:
+                ruling = rule_on_checkpoint(graph, checkpoint, request, call, bound, now)
+    except Unavailable:
+        raise
     except Exception as error:
-        verdict = Verdict("internal_error", f"the request could not be decided ({type(error).__name__})")
+        reason = "internal_error" if verdict is None else "policy_error"
+        verdict, bundles = Verdict(reason, f"the request could not be decided ({type(error).__name__})"), None
+
     path = {edge.id: edge for edge in verdict.path}
-    record = {
+    record: Json = {
         "outcome": "allow" if verdict.reason == GRANTED else "deny",
         "reason": verdict.reason,
         "message": verdict.message,
@@ -41,17 +97,58 @@ def decide(graph: TenantGraph, request: Request, task: TaskNode | None, now: int
         record["trace_id"] = request.trace_id
     if request.problem is not None:
         record["malformed"] = True
-    if request.facts or not is_plain(request.args):
-        _protect(record, graph, request, task, now)
-    return Answer(record, tuple(path.values()))
+    edges = tuple(path.values())
+    if kind == CHECK and bundles == () and ruling is None and not request.facts and is_plain(request.args):
+        return Answer(record, edges)
+
+    unlogged: Json = {}
+    if bound:
+        record["policy"] = [
+            {
+                "id": bundle.id,
+                "version": bundle.version,
+                "release_identity": bundle.release_identity,
+                "rule": ruling.rule_of(bundle) if ruling else None,
+            }
+            for bundle, _ in bound
+        ]
+    if ruling is not None:
+        _apply(record, ruling, kind)
+        unlogged["capability"] = capability_of(bound, request.action)
+    replayed_with = {
+        "ledger": dict(ledger.seen) if ledger else None,
+        "charge": charge,
+        "checkpoint": checkpoint,
+    }
+    record.update((key, value) for key, value in replayed_with.items() if value)
+    unlogged |= protect(record, graph, bundles, request, task, now, edges)
+    return Answer(record, edges, unlogged, ruling, ledger)
 
 
-def _protect(record: Json, graph: TenantGraph, request: Request, task: TaskNode | None, now: int) -> None:
-    hidden: dict[str, None] = {}
-    args = record["args"] = redact(request.args, (), hidden)
-    record["facts"] = redact(request.facts, (), hidden)
-    if long := long_names(args):
-        record["digested"] = unread = sorted(set(long) - arguments_read(graph, request, task, now))
-        args.update((name, digest_of(args[name])) for name in unread)
-    if hidden:
-        record["redacted"] = list(hidden)
+def tools_to_show(graph: TenantGraph, request: Request, task: TaskNode | None, now: int) -> list[str]:
+    tools = usable_tools(graph, request.subject, request.task, task, now)
+    return permitted_tools(graph, tools, request.subject, task)
+
+
+def _may_use_something_up(graph: TenantGraph, request: Request, task: TaskNode | None) -> bool:
+    if (task is not None and task.is_budgeted) or KEY_ARGUMENT in request.args:
+        return True
+    return bool(graph.tools[request.action].charges or graph.labelled.get("doubts"))
+
+
+def _apply(record: Json, ruling: Ruling, kind: str) -> None:
+    if ruling.decisive is not None:
+        record["outcome"], record["reason"] = ruling.outcome, ruling.decisive.reason
+        if ruling.outcome != "allow":
+            record["message"] = ruling.decisive.message
+    constraints = ruling.constraints()
+    if kind == CHECK and ruling.goes_ahead and ruling.uses_something_up:
+        # Or a runtime that only checks would slip past approvals, keys and budgets.
+        constraints.append({"name": MUST_AUTHORIZE, "value": True, "rule": CHECK})
+        record["outcome"] = "allow_with_constraints"
+    if constraints:
+        record["constraints"] = constraints
+    if ruling.approval and ruling.approval.edge:
+        record["approval_id"] = ruling.approval.edge.carried()["id"]
+    if audit := [finding.audit for _, finding in ruling.findings if finding.audit]:
+        record["audit"] = audit

@@ -19,9 +19,12 @@ from narrowgate.graph.draft import Draft
 from narrowgate.graph.errors import InvalidInput, Refused, Unavailable
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
+from narrowgate.graph.policy import approvals
+from narrowgate.graph.records import protect_refusal
 from narrowgate.graph.request import Request
 from narrowgate.graph.store.connection import Connection
 from narrowgate.graph.store.history import Change, Head, History, TaskHistory
+from narrowgate.graph.store.ledger import ApprovalQueue, LedgerStore
 from narrowgate.graph.store.log import LogWriter
 from narrowgate.graph.values import Json
 
@@ -53,6 +56,7 @@ class Engine:
         self.connection, self.tenant = connection, tenant
         self.now: Callable[[], int] = _system_time if clock is None else lambda: times.parse_moment(clock())
         self.history = History(connection, tenant)
+        self.ledger, self.approvals = LedgerStore(connection, tenant), ApprovalQueue(connection, tenant)
         self._buffered = buffered
         self._flush_by = 0.0
         self._waiting: deque[_Waiting] = deque()
@@ -65,6 +69,10 @@ class Engine:
     @property
     def tasks(self) -> TaskHistory:
         return TaskHistory(self.history, self.graph)
+
+    @property
+    def actor(self) -> str | None:
+        return ACTOR.get()
 
     def find_task(self, task: str | None) -> TaskNode | None:
         return None if task is None else self.history.find_task(self.graph, task)
@@ -127,13 +135,16 @@ class Engine:
             if request.task is None or request.problem
             else self.history.find_task(self.graph, request.task)
         )
-        return self.record("check", now, request, task, decide(self.graph, request, task, now))
+        return self.record(
+            "check", now, request, task, decide(self.graph, request, task, now, self.ledger.read)
+        )
 
     def record(
         self, kind: str, now: int, request: Request, task: TaskNode | None, answer: Answer
     ) -> Decision:
         decision_id = self.log.append(kind, now, task.edge.id if task else 0, answer.record)
-        return Decision(decision_id, self.tenant, now, answer.record, answer.path, request)
+        record = answer.record | answer.unlogged if answer.unlogged else answer.record
+        return Decision(decision_id, self.tenant, now, record, answer.path, request)
 
     def _make_room(self) -> None:
         """Called before a record is buffered. A flush that failed in the background fails here, aloud."""
@@ -162,29 +173,47 @@ class Engine:
             yield self._refresh()
 
     @contextmanager
-    def writing(self, operation: str, *, durable: bool = True, sweep: bool = True) -> Iterator[Draft]:
+    def writing(self, operation: str, *, durable: bool = True) -> Iterator[Draft]:
         """One transaction: the draft's edges, and any records and rows written meanwhile, or none of them."""
         with self.connection.lock:
             if self.log.pending:
                 self.log.flush()
-            if sweep and self.now() >= self.graph.next_deadline:
-                self._sweep()
-            draft = None
-            try:
-                with self.connection.transaction(self.tenant, durable=durable):
-                    head = self._catch_up()
-                    draft = Draft(self.graph, self.now(), head.last_edge)
-                    yield draft
-                    if draft:
-                        actor = ACTOR.get() if sweep else None
-                        head = self.history.save(draft, head, Change(draft.now, actor, operation))
-                    if self.log.pending:
-                        self.log.write()
-            except BaseException as error:
-                self._undo(draft, error)
-                raise
-            self.log.committed()
-            self._head, self.graph.revision = head, head.revision
+            while True:
+                with self._transaction(durable) as draft:
+                    if draft.now < self.graph.next_deadline:
+                        yield draft
+                        self._save(draft, self.actor, operation)
+                        return
+                    # What time has ended goes first, in a commit that stands whatever comes of the change.
+                    self._expire(draft)
+
+    @contextmanager
+    def _transaction(self, durable: bool) -> Iterator[Draft]:
+        draft, head = None, None
+        try:
+            with self.connection.transaction(self.tenant, durable=durable):
+                head = self._catch_up()
+                draft = Draft(self.graph, self.now(), head.last_edge)
+                yield draft
+                if self.log.pending:
+                    self.log.write()
+        except BaseException as error:
+            self._head = head or self._head
+            self._undo(draft, error)
+            raise
+        self.log.committed()
+        self.graph.revision = self._head.revision
+
+    def _save(self, draft: Draft, actor: str | None, operation: str) -> None:
+        if draft:
+            approvals.follow_endings(draft)
+            self._head = self.history.save(draft, self._head, Change(draft.now, actor, operation))
+            self.approvals.follow(draft)
+
+    def _expire(self, draft: Draft) -> None:
+        approvals.expire_overdue(draft)
+        handoffs.end_overdue(draft)
+        self._save(draft, None, "expire")
 
     def _undo(self, draft: Draft | None, error: BaseException) -> None:
         revision, self.graph.revision = self.graph.revision, -1
@@ -202,6 +231,7 @@ class Engine:
         with self.writing("refusal", durable=False) as draft:
             node = self.find_task(task)
             record = {"outcome": "refused", **refusal.to_dict(), "revision": self.graph.revision, **details}
+            record = protect_refusal(record, self.graph)
             if node is not None:
                 record["principal"] = node.principal
             self.log.append("refusal", draft.now, node.edge.id if node else 0, record)
@@ -218,16 +248,16 @@ class Engine:
             self._catch_up()
         now = self.now()
         if now >= self.graph.next_deadline:
-            self._sweep()
+            if self.log.pending:
+                self.log.flush()
+            with self._transaction(durable=True) as draft:
+                self._expire(draft)
+            return draft.now
         return now
-
-    def _sweep(self) -> None:
-        with self.writing("expire", sweep=False) as draft:
-            handoffs.end_overdue(draft)
 
     def _catch_up(self) -> Head:
         head = self.history.head()
-        if self.graph.revision != self._head.revision or head.revision < self._head.revision:
+        if self.graph.revision != self._head.revision or not self.history.extends(self._head, head):
             self._load(head)
         elif head.revision > self._head.revision:
             self.history.advance(self.graph, self._head, head)

@@ -42,7 +42,8 @@ class InvalidInput(NarrowgateError, ValueError):
 
     def under(self, *path: str | int) -> list[Fault]:
         """The faults, as found inside the value at `path`."""
-        return [Fault(f.message, (*path, *f.path), f.file, f.line) for f in self.faults]
+        # A fault that names its own file lies in another one than `path` does.
+        return [f if f.file else Fault(f.message, (*path, *f.path)) for f in self.faults]
 
 
 @dataclass(frozen=True)

@@ -18,12 +18,13 @@ from narrowgate.graph.names import is_person
 from narrowgate.graph.narrowing.compare import find_warnings, find_widening, given_up, held_tools
 from narrowgate.graph.narrowing.search import Search
 from narrowgate.graph.narrowing.work import TooComplex
+from narrowgate.graph.policy.active import check_handoff
+from narrowgate.graph.policy.findings import Actor
 from narrowgate.graph.prose import listing
-from narrowgate.graph.rights.patterns import EVERYTHING
 from narrowgate.graph.rights.permissions import Scope
 from narrowgate.graph.specs import HandoffSpec, StartSpec, TaskSpec
 from narrowgate.graph.values import Json, digest
-from narrowgate.graph.walk import bans_on_every_resource, chain_fault, outsider
+from narrowgate.graph.walk import chain_fault, holder_fault
 from narrowgate.graph.writes import check_constrained_arguments
 
 
@@ -51,7 +52,14 @@ def start(draft: Draft, history: History, spec: StartSpec, task_id: str, owner: 
     return _add_task(draft, spec.principal, "starts", task_id, spec.agent, data, end, owner)
 
 
-def delegate(draft: Draft, history: History, spec: HandoffSpec, task_id: str, owner: str = CALL) -> TaskNode:
+def delegate(
+    draft: Draft,
+    history: History,
+    spec: HandoffSpec,
+    task_id: str,
+    owner: str = CALL,
+    facts: Json | None = None,
+) -> TaskNode:
     graph, parent = draft.graph, history.find_task(spec.task)
     if fault := chain_fault(graph, spec.by, spec.task, parent, draft.now):
         raise Refused(*fault)
@@ -69,8 +77,13 @@ def delegate(draft: Draft, history: History, spec: HandoffSpec, task_id: str, ow
     stated = Scope(scope)
     narrowed = _narrow(graph, parent, stated, spec.clip)
     _check_budget(parent, spec)
+    if spec.clip:
+        scope = _clip(scope, held_tools(graph, parent.chain))
+    receiver = Actor(spec.to, "agent", len(parent.chain), spec.pattern)
+    tools = frozenset(action for permission in scope for action in permission["actions"])
+    check_handoff(graph, parent, receiver, tools, not narrowed, facts or {})
     data = spec.stored("id", "task", "by", "to", "ttl", "expires_at") | {
-        "scope": _clip(scope, held_tools(graph, parent.chain)) if spec.clip else scope,
+        "scope": scope,
         "max_handoffs": max_handoffs,
         "narrowed": narrowed,
         "warnings": find_warnings(graph, stated, parent.chain),
@@ -83,7 +96,7 @@ def delegate(draft: Draft, history: History, spec: HandoffSpec, task_id: str, ow
 
 def close(draft: Draft, history: History, task_id: str, by: str = CALL) -> None:
     if task_id in draft.graph.tasks.edges:
-        _end_tree(draft, task_id, by)
+        end_tree(draft, task_id, by)
         return
     task = history.find_task(task_id)
     if task is None:
@@ -96,26 +109,21 @@ def close(draft: Draft, history: History, task_id: str, by: str = CALL) -> None:
 def end_overdue(draft: Draft) -> None:
     """End the edges of tasks whose time is up: they leave memory, and no clock can bring them back."""
     for task_id in draft.graph.tasks.take_overdue(draft.now):
-        _end_tree(draft, task_id, EXPIRY)
+        end_tree(draft, task_id, EXPIRY)
 
 
 def request_digest(spec: TaskSpec) -> str:
     return digest(spec.stored())[:32]
 
 
-def _end_tree(draft: Draft, task_id: str, by: str) -> None:
+def end_tree(draft: Draft, task_id: str, by: str) -> None:
     tasks = draft.graph.tasks
     draft.end([edge for name in reversed(tasks.subtree(task_id)) for edge in tasks.edges_of(name)], by)
 
 
 def _check_holders(draft: Draft, holders: Sequence[str]) -> None:
-    standings = [draft.graph.standing(holder, draft.now) for holder in holders]
-    if fault := outsider(draft.graph, holders, standings):
+    if fault := holder_fault(draft.graph, holders, draft.now):
         raise Refused(*fault)
-    for holder, standing in zip(holders, standings, strict=True):
-        for ban in bans_on_every_resource(standing, draft.now):
-            if EVERYTHING in ban.actions:
-                raise Refused("banned", f"{holder} is banned from everything by {ban.edge.label}")
 
 
 def _fix_actions(graph: TenantGraph, spec: TaskSpec) -> list[Json]:

@@ -175,6 +175,9 @@ class _Load:
                 self._require(link.source, path)
             elif link.relation == "includes":
                 self._require(link.target, path)
+        for path, _, tool in self.model.tools:
+            with self._at(path):
+                writes.check_required_relation(self.graph, tool)
         for path, rule in self.model.rules:
             self._require(rule.to, (*path, "to"))
             for index, action in enumerate(rule.actions):
@@ -240,7 +243,7 @@ def _is_unchanged(stored: Edge, stated: Edge) -> bool:
 
 
 def _lines(edges: Sequence[Edge]) -> list[str]:
-    return [str(edge) for edge in edges if edge.relation not in ("loads", "performs")]
+    return [str(edge) for edge in edges if edge.relation not in ("loads", "performs", "keeps")]
 
 
 def _ban_supports(graph: TenantGraph, edges: list[Edge]) -> Iterator[tuple[Edge, str]]:

@@ -13,7 +13,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _UNITS = {"": SECOND, "s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": 24 * HOUR}
 _DURATION = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,9})?) ?([smhd]?)")
-_LONGEST = 36_500 * _UNITS["d"]
+LONGEST = 36_500 * _UNITS["d"]
 
 
 def to_datetime(moment: int) -> datetime:
@@ -54,6 +54,6 @@ def parse_duration(value: object) -> int:
         length = float(match[1]) * _UNITS[match[2]]
     else:
         raise InvalidInput(f"expected a duration such as 90s, 15m, 1h or 7d, not {quoted(value)}")
-    if not 1 <= length <= _LONGEST:
+    if not 1 <= length <= LONGEST:
         raise InvalidInput("a duration must be more than zero and at most 36500d")
     return round(length)

@@ -15,6 +15,7 @@ from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import Standing, TenantGraph
 from narrowgate.graph.names import is_agent, is_person
 from narrowgate.graph.prose import listing
+from narrowgate.graph.relating import find_relation, might_have_relation
 from narrowgate.graph.request import Request
 from narrowgate.graph.rights.patterns import EVERYTHING
 from narrowgate.graph.rights.tools import Tool
@@ -79,12 +80,42 @@ def walk(
     by_human = task.origin == "human" if task else is_person(subject)
     for holder, standing in zip(holders, standings, strict=True):
         for lineage in lineages:
-            if not _holds_grant(standing, request, lineage, roles, holder == subject, by_human, now, path):
-                message = denials.no_grant(holder, standing, request, lineage, roles, by_human, now)
-                return Verdict("no_grant", message, resources, path)
+            if _holds_grant(standing, request, lineage, roles, holder == subject, by_human, now, path):
+                continue
+            tuples = tool.requires and find_relation(graph, tool, holder, next(iter(lineage)), request, now)
+            if isinstance(tuples, list):
+                path += tuples
+                continue
+            message = denials.no_grant(holder, standing, request, lineage, roles, by_human, now)
+            return Verdict("no_grant", f"{message}; and {tuples}" if tuples else message, resources, path)
 
     what = resources[0] if len(resources) == 1 else listing(resources)
     return Verdict(GRANTED, f"{subject} may call {action} on {what}", resources, path)
+
+
+def walk_to_task(graph: TenantGraph, request: Request, task: TaskNode | None, now: int) -> Verdict:
+    """The part of the walk that needs no tool: whether the subject may go on in this task at all."""
+    if request.problem is not None:
+        return Verdict("invalid_request", request.problem)
+    path = task.chain_edges if task else ()
+    holders = task.holders if task else (request.subject,)
+    if fault := chain_fault(graph, request.subject, request.task, task, now) or holder_fault(
+        graph, holders, now
+    ):
+        return Verdict(*fault, (), path)
+    return Verdict(GRANTED, f"{request.subject} may go on", (), path)
+
+
+def holder_fault(graph: TenantGraph, holders: Sequence[str], now: int) -> tuple[str, str] | None:
+    """The reason and message, if one of them can do nothing at all."""
+    standings = [graph.standing(holder, now) for holder in holders]
+    if fault := outsider(graph, holders, standings):
+        return fault
+    for holder, standing in zip(holders, standings, strict=True):
+        for ban in bans_on_every_resource(standing, now):
+            if EVERYTHING in ban.actions:
+                return "banned", f"{holder} is banned from everything by {ban.edge.label}"
+    return None
 
 
 def chain_fault(
@@ -216,7 +247,8 @@ def usable_tools(
     by_human = task.origin == "human" if task else is_person(subject)
     for holder, standing in zip(holders, standings, strict=True):
         grants = (g for rules, _ in standing.grants for g in rules.rules())
-        actions &= _tools_named(graph, [g for g in grants if _counts(g, holder == subject, by_human, now)])
+        granted = _tools_named(graph, [g for g in grants if _counts(g, holder == subject, by_human, now)])
+        actions = {a for a in actions if a in granted or might_have_relation(graph, graph.tools[a], holder)}
         actions -= _tools_named(graph, bans_on_every_resource(standing, now))
     return sorted(actions)
 
@@ -247,4 +279,5 @@ def arguments_read(graph: TenantGraph, request: Request, task: TaskNode | None, 
         for grants, _ in graph.standing(holder, now).grants:
             constrained = (grant for grant in grants.rules() if grant.args)
             names += (n for g in constrained if g.names(tool.name, graph.roles_of(tool.name)) for n in g.args)
+    names += (name for name in (*tool.context.values(), *tool.charges.values()) if isinstance(name, str))
     return {name.split(".")[0] for name in names} | tool.field_arguments

@@ -109,6 +109,15 @@ def check_constrained_arguments(
         raise InvalidInput(faults)
 
 
+def check_required_relation(graph: TenantGraph, tool: ToolSpec) -> None:
+    if tool.requires is None:
+        return
+    model = graph.relations.model() if graph.relations.definition else None
+    if model is None or not any(tool.requires in model.relations_of(kind) for kind in model.types):
+        problem = "no type of the relation model has it" if model else "no relation model is loaded"
+        raise InvalidInput([Fault(f"requires {quoted(tool.requires)}, but {problem}", ("requires",))])
+
+
 def sync_principal(draft: Draft, spec: SyncSpec) -> None:
     targets = dict.fromkeys([draft.graph.node, *spec.groups])
     end = spec.end(draft.now)

@@ -48,6 +48,11 @@ def read_bundle(
     return bundle
 
 
+def locate_faults(source: Source, faults: Iterable[Fault]) -> InvalidInput:
+    """Give faults that were found in a bundle after it was read their files and lines."""
+    return _Files(source).error(faults)
+
+
 def _build(data: dict[str, Any], name: str) -> Bundle:
     if "bundle" in data:
         return Bundle.from_dict(data)

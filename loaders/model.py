@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from narrowgate.graph import limits, names
 from narrowgate.graph.errors import Fault, InvalidInput, KeyPath
 from narrowgate.graph.model import Model, ModelTask
+from narrowgate.graph.rights.tools import Tool
 from narrowgate.graph.specs import (
     BanSpec,
     GrantSpec,
@@ -19,10 +20,12 @@ from narrowgate.graph.specs import (
     validate,
 )
 from narrowgate.loaders.documents import Document
+from narrowgate.loaders.imports import import_bundle, import_relations
 
 T = TypeVar("T")
 
 _SECTIONS = {"tenant", "principals", "groups", "resources", "tools", "roles", "grants", "bans", "tasks"}
+_IMPORT_SECTIONS = {"bundles", "relations"}
 _TEST_SECTIONS = {"now", "tests"}
 
 
@@ -31,7 +34,7 @@ def read_model(document: Document) -> Model:
     data = document.data
     if not isinstance(data, Mapping):
         raise document.error([Fault("a model is a mapping, with at least a `tenant`")])
-    known = _SECTIONS | _TEST_SECTIONS
+    known = _SECTIONS | _IMPORT_SECTIONS | _TEST_SECTIONS
     reader = _Reader(
         Model(""), [Fault(unknown_key(key, known), (str(key),)) for key in data if key not in known]
     )
@@ -41,6 +44,7 @@ def read_model(document: Document) -> Model:
     if not reader.model.tenant:
         raise document.error(reader.model.faults)
     reader.read(data)
+    reader.read_imports(document)
     return reader.model
 
 
@@ -77,6 +81,21 @@ class _Reader:
                 if rule := self.attempt(path, partial(validate, kind), item):
                     self.model.rules.append((path, rule))
         self.model.tasks = self._tasks(("tasks",), data.get("tasks"), None)
+
+    def read_imports(self, document: Document) -> None:
+        data, tools = (
+            document.data,
+            {name: Tool(name, spec.stored()).args for _, name, spec in self.model.tools},
+        )
+        readers = [
+            (path, partial(import_bundle, document, tools), item)
+            for path, item in _items(("bundles",), data.get("bundles"))
+        ]
+        if data.get("relations") is not None:
+            readers.append((("relations",), partial(import_relations, document), data["relations"]))
+        for path, read, entry in readers:
+            if edges := self.attempt(path, read, entry):
+                self.model.imports.append((path, edges))
 
     def _sections(
         self, data: Mapping[str, Any], section: str, parse_key: Callable[[Any], str]

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from narrowgate.api.gate.base import GateBase, strict
+from narrowgate.graph.decide import tools_to_show
 from narrowgate.graph.decision import Decision
 from narrowgate.graph.errors import InvalidInput
 from narrowgate.graph.explanation import Explanation
 from narrowgate.graph.past import explain_past
 from narrowgate.graph.request import parse_request
 from narrowgate.graph.task import Task
-from narrowgate.graph.walk import usable_tools
 
 Values = Mapping[str, Any] | None
 
@@ -63,9 +63,7 @@ class CheckCalls(GateBase):
         if request.problem:
             return []
         with engine.reading() as now:
-            return usable_tools(
-                engine.graph, request.subject, request.task, engine.find_task(request.task), now
-            )
+            return tools_to_show(engine.graph, request, engine.find_task(request.task), now)
 
     @strict
     def explain(self, decision_id: str | Decision) -> Explanation:

@@ -8,8 +8,11 @@ from narrowgate.graph import loading
 from narrowgate.graph.engine import Clock, collector_paused
 from narrowgate.graph.errors import Fault, InvalidInput
 from narrowgate.graph.loading import LoadReport
+from narrowgate.graph.model import Model
 from narrowgate.graph.names import parse_label
 from narrowgate.loaders.documents import Document, Source, read_document
+from narrowgate.loaders.fga import is_store
+from narrowgate.loaders.imports import import_store
 from narrowgate.loaders.model import read_model
 
 
@@ -37,7 +40,10 @@ class ModelCalls(GateBase):
 
     def _load_document(self, document: Document, name: str | None = None) -> LoadReport:
         name = parse_label((document.file.stem if document.file else "model") if name is None else name)
-        model = read_model(document)
+        if is_store(document):
+            model = Model(self.tenant, imports=[((), import_store(document.file or document.data))])
+        else:
+            model = read_model(document)
         engine = self._engine_for(model.tenant)
         if engine.tenant != model.tenant:
             message = f"the model is for {model.tenant}, and this gate is for {engine.tenant}"

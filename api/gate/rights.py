@@ -100,10 +100,21 @@ class RightsCalls(GateBase):
         args: Names | None = None,
         recursive: bool = False,
         charges: Mapping[str, Any] | None = None,
+        requires: str | None = None,
+        context: Mapping[str, str] | None = None,
     ) -> None:
         """Offer a tool, or define it anew."""
-        spec = given(ToolSpec, resource=resource, args=args, recursive=recursive, charges=charges)
+        spec = given(
+            ToolSpec,
+            resource=resource,
+            args=args,
+            recursive=recursive,
+            charges=charges,
+            requires=requires,
+            context=context,
+        )
         with self._engine.writing("offer") as draft:
+            writes.check_required_relation(draft.graph, spec)
             writes.replace(draft, writes.tool_edge(draft, parse_action(name), spec))
 
     @strict

@@ -11,6 +11,7 @@ from narrowgate.graph.errors import InvalidInput, Refused
 from narrowgate.graph.names import parse_name
 from narrowgate.graph.specs import HandoffSpec, StartSpec, parse_task_id
 from narrowgate.graph.task import Task
+from narrowgate.graph.values import parse_object
 
 Permission = str | Mapping[str, Any]
 Scope = Permission | Sequence[Permission]
@@ -72,6 +73,7 @@ class TaskCalls(GateBase):
         clip: bool = False,
         budget: Mapping[str, Any] | None = None,
         pattern: str | None = None,
+        facts: Mapping[str, Any] | None = None,
     ) -> Task:
         """Hand part of a task to an agent. Raises Refused unless the scope is narrower."""
         spec = given(
@@ -88,10 +90,11 @@ class TaskCalls(GateBase):
             budget=budget,
             pattern=pattern,
         )
-        engine = self._engine
+        engine, known = self._engine, parse_object(facts, "facts")
         try:
             with engine.writing("delegate") as draft:
-                return Task.of(handoffs.delegate(draft, engine.tasks, spec, spec.id or _new_id()), draft.now)
+                child = handoffs.delegate(draft, engine.tasks, spec, spec.id or _new_id(), facts=known)
+                return Task.of(child, draft.now)
         except Refused as refusal:
             details = {
                 "operation": "delegate",

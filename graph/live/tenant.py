@@ -2,16 +2,21 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from narrowgate.graph import times
 from narrowgate.graph.edges import Edge, Trail
+from narrowgate.graph.live import waits
 from narrowgate.graph.live.links import Links
+from narrowgate.graph.live.relations import Relations
 from narrowgate.graph.live.rules import RuleSet
 from narrowgate.graph.live.tasks import Tasks
 from narrowgate.graph.rights.patterns import glob_matches
 from narrowgate.graph.rights.permissions import MALFORMED
 from narrowgate.graph.rights.tools import Tool
+
+if TYPE_CHECKING:
+    from narrowgate.graph.policy.bundle import Bundle
 
 
 class Standing(NamedTuple):
@@ -34,6 +39,9 @@ class TenantGraph:
         self.containers = Links()
         self.roles = Links()
         self.tasks = Tasks()
+        self.waits = waits.Waits()
+        self.relations = Relations()
+        self.compiled_bundles: tuple[Bundle, ...] | None = None  # kept by `policy.active`
         self.tools: dict[str, Tool] = {}
         self.grants: dict[str, RuleSet] = {}
         self.bans: dict[str, RuleSet] = {}
@@ -57,6 +65,10 @@ class TenantGraph:
             self._relabel(edge, (*self.named(relation, edge.label or ""), edge))
             if relation in ("grant", "ban"):
                 self._rule_set(edge).add(edge)
+            elif relation == "tuple":
+                self.relations.add(edge)
+            elif relation in waits.RELATIONS:
+                self.waits.add(edge)
 
     def remove(self, edge: Edge) -> None:
         relation = edge.relation
@@ -69,11 +81,16 @@ class TenantGraph:
             self._relabel(edge, tuple(e for e in self.named(relation, edge.label or "") if e.id != edge.id))
             if relation in ("grant", "ban"):
                 self._rule_set(edge).remove(edge)
+            elif relation == "tuple":
+                self.relations.remove(edge)
+            elif relation in waits.RELATIONS:
+                self.waits.remove(edge)
 
     @property
     def next_deadline(self) -> int:
-        """When time alone will next end a task."""
-        return self.tasks.next_end
+        """When time alone will next end a task or an approval."""
+        task, wait = self.tasks.next_end, self.waits.next_end
+        return task if task < wait else wait
 
     def named(self, relation: str, label: str) -> tuple[Edge, ...]:
         labels = self.labelled.get(relation)
@@ -170,7 +187,11 @@ class TenantGraph:
             labels[label] = edges
         else:
             labels.pop(label, None)
-        if edge.relation == "offers":
+        if edge.relation in ("activates", "keeps"):
+            self.compiled_bundles = None
+        elif edge.relation == "defines":
+            self.relations.definition = edges[-1] if edges else None
+        elif edge.relation == "offers":
             self.tools.pop(label, None)
             try:
                 if edges:

@@ -1,6 +1,6 @@
 """A validated relation model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, Self
 
@@ -47,6 +47,10 @@ class RelationModel:
     def to_dict(self) -> dict[str, Any]:
         """OpenFGA's JSON form, less ids and source positions, which decide nothing."""
         return self._definition.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+    @property
+    def types(self) -> Iterable[str]:
+        return self._relations.keys()
 
     def relations_of(self, type: str) -> Mapping[str, Rule]:
         if not isinstance(type, str) or type not in self._relations:

@@ -1,6 +1,5 @@
 """Read an OpenFGA store file (.fga.yaml): a model, tuples and tests."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
 from narrowgate.graph.errors import Fault, KeyPath
 from narrowgate.graph.relations import RelationModel, RelationTuple
 from narrowgate.graph.relations.limits import STORE_CHECK_ASSERTIONS
-from narrowgate.loaders.documents import Document, parse_document, read_bytes
+from narrowgate.loaders.documents import Document, Source, parse_document, read_bytes, read_document
 from narrowgate.loaders.fga.assertions import Assertion, FgaTest
 from narrowgate.loaders.fga.dsl import Text
 from narrowgate.loaders.fga.models import build_model, read_model, shaped
@@ -108,11 +107,13 @@ def is_store(document: Document) -> bool:
     return isinstance(data, Mapping) and "tenant" not in data and any(key in data for key in _STORE_KEYS)
 
 
-def read_store(path: str | os.PathLike[str]) -> FgaStore:
+def read_store(source: Source) -> FgaStore:
     """Raises InvalidInput, with file and line, for a bad model or a tuple that the model does not admit."""
-    file = Path(path)
-    content = read_bytes(file)
-    document = parse_document(content, file)
+    if isinstance(source, Mapping):
+        file, content, document = Path("relations"), b"", read_document(source)
+    else:
+        file, content = Path(source), read_bytes(Path(source))
+        document = parse_document(content, file)
     store = shaped(_Store, document)
     if bool(store.model) == bool(store.model_file):
         raise document.error([Fault("give either model or model_file", ("model_file",))])

@@ -4,13 +4,18 @@ The names here are the public interface. Everything in the subpackages is intern
 """
 
 from narrowgate.api.gate import Gate
+from narrowgate.graph.approval import Approval
+from narrowgate.graph.bundle_versions import BundleVersion
 from narrowgate.graph.decision import Decision, Outcome
 from narrowgate.graph.errors import InvalidInput, NarrowgateError, Refused, Unavailable, Witness
 from narrowgate.graph.explanation import Explanation
 from narrowgate.graph.loading import LoadReport
+from narrowgate.graph.relations import UserList
 from narrowgate.graph.task import Task
 
 __all__ = [
+    "Approval",
+    "BundleVersion",
     "Decision",
     "Explanation",
     "Gate",
@@ -21,5 +26,6 @@ __all__ = [
     "Refused",
     "Task",
     "Unavailable",
+    "UserList",
     "Witness",
 ]

@@ -1,0 +1,149 @@
+"""Gate's calls that spend, that wait for people, and that change policy."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from narrowgate.api.gate.base import GateBase, strict
+from narrowgate.api.gate.checks import Values
+from narrowgate.graph import authorizing, writes
+from narrowgate.graph.approval import STATES, Approval
+from narrowgate.graph.bundle_versions import BundleVersion, describe_version, list_versions
+from narrowgate.graph.decision import Decision
+from narrowgate.graph.errors import InvalidInput, quoted
+from narrowgate.graph.names import parse_label, parse_name
+from narrowgate.graph.policy import active
+from narrowgate.graph.policy.budgets import parse_charge
+from narrowgate.graph.request import parse_request
+from narrowgate.graph.task import Task
+from narrowgate.graph.values import parse_object
+from narrowgate.loaders.bundles import locate_faults, read_bundle
+from narrowgate.loaders.documents import Source
+
+_CHECKPOINTS = ("input", "llm", "state", "tool_execution", "output", "handoff")
+
+
+class PolicyCalls(GateBase):
+    def authorize(
+        self,
+        subject: str,
+        action: str,
+        resource: str | None = None,
+        task: str | Task | None = None,
+        args: Values = None,
+        *,
+        facts: Values = None,
+        trace_id: str | None = None,
+        charge: Mapping[str, Any] | None = None,
+    ) -> Decision:
+        """What runs before a tool does: check, use up the approval, charge and log, in one transaction.
+
+        A call that is denied, or that waits for approval, is charged nothing. Report what came of one
+        that goes ahead with `complete`.
+        """
+        request = parse_request(subject, action, resource, task, args, facts, trace_id)
+        try:
+            extra = None if charge is None else parse_charge(charge)
+        except InvalidInput as error:
+            request, extra = request._replace(problem=request.problem or str(error)), None
+        return authorizing.authorize(self._engine, request, charge=extra)
+
+    @strict
+    def complete(self, decision_id: str | Decision, status: str, *, evidence: Values = None) -> None:
+        """Report `succeeded`, `failed` (nothing happened, so its charges go back) or `unknown`."""
+        status = _one_of(status, "status", ("succeeded", "failed", "unknown"))
+        details = parse_object(evidence, "evidence")
+        authorizing.settle(self._engine, _id_of(decision_id), status, reconciling=False, evidence=details)
+
+    @strict
+    def reconcile(self, decision_id: str | Decision, status: str, *, evidence: Values = None) -> None:
+        """Settle a call that is `unknown`, or that never completed, as `succeeded` or `failed`."""
+        status = _one_of(status, "status", ("succeeded", "failed"))
+        details = parse_object(evidence, "evidence")
+        authorizing.settle(self._engine, _id_of(decision_id), status, reconciling=True, evidence=details)
+
+    @strict
+    def checkpoint(
+        self,
+        name: str,
+        subject: str,
+        task: str | Task | None = None,
+        facts: Values = None,
+        *,
+        action: str | None = None,
+        args: Values = None,
+        trace_id: str | None = None,
+    ) -> Decision:
+        """Run the rules of `input`, `llm`, `state` or `output`. `action` and `args` name the call, if any."""
+        name = _one_of(name, "checkpoint", _CHECKPOINTS)
+        request = parse_request(
+            subject, name if action is None else action, None, task, args, facts, trace_id
+        )
+        request = request._replace(action="") if action is None else request
+        return authorizing.authorize(self._engine, request, checkpoint=name)
+
+    @strict
+    def approvals(self, state: str | None = "pending") -> list[Approval]:
+        """The approvals in one state, or with None all of them, oldest first."""
+        engine = self._engine
+        with engine.reading():
+            return engine.approvals.in_state(None if state is None else _one_of(state, "state", STATES))
+
+    @strict
+    def approval(self, approval_id: str) -> Approval:
+        engine = self._engine
+        with engine.reading():
+            return authorizing.find_approval(engine, _id_of(approval_id))
+
+    @strict
+    def resolve(self, approval_id: str | Approval, *, by: str, decision: str) -> Approval:
+        """Answer `approved` or `rejected`. Raises Refused unless `by` is one of its reviewers."""
+        decision = _one_of(decision, "decision", ("approved", "rejected"))
+        return authorizing.resolve(self._engine, _id_of(approval_id), parse_name(by), decision)
+
+    @strict
+    def activate(self, path: Source) -> BundleVersion:
+        """Put a bundle in force, in place of any other version of it: a folder, a file or a mapping."""
+        engine = self._engine
+        with engine.reading():
+            bundle = read_bundle(path, tool_args=active.tool_arguments(engine.graph))
+            try:
+                with engine.writing("activate") as draft:
+                    active.keep(draft, bundle)
+                    writes.replace(draft, active.activation(draft, bundle))
+            except InvalidInput as error:
+                raise locate_faults(path, error.faults) from None
+            return describe_version(engine.graph, engine.history, bundle)
+
+    @strict
+    def rollback(self, bundle_id: str, version: str) -> BundleVersion:
+        """Put back in force a version that the store keeps."""
+        engine = self._engine
+        with engine.reading():
+            with engine.writing("activate") as draft:
+                bundle = active.kept_bundle(draft.graph, parse_label(bundle_id), parse_label(version))
+                if bundle is None:
+                    raise InvalidInput(f"the store has no version {quoted(version)} of {quoted(bundle_id)}")
+                writes.replace(draft, active.activation(draft, bundle))
+            return describe_version(engine.graph, engine.history, bundle)
+
+    @strict
+    def deactivate(self, bundle_id: str) -> None:
+        with self._engine.writing("deactivate") as draft:
+            writes.end_named(draft, "activates", parse_label(bundle_id), "active bundle")
+
+    @strict
+    def bundles(self) -> list[BundleVersion]:
+        """Every version that was ever in force, oldest first."""
+        engine = self._engine
+        with engine.reading():
+            return list_versions(engine.graph, engine.history)
+
+
+def _id_of(thing: object) -> str:
+    return parse_label(getattr(thing, "id", thing))
+
+
+def _one_of(value: object, what: str, choices: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InvalidInput(f"the {what} is one of {', '.join(choices)}, and not {quoted(value)}")
+    return choices[choices.index(value)]

@@ -1,0 +1,71 @@
+"""Gate's calls on a tenant's own relations, in the terms of its OpenFGA model."""
+
+from collections.abc import Sequence
+
+from narrowgate.api.gate.base import GateBase, strict
+from narrowgate.api.gate.checks import Values
+from narrowgate.graph import relating, relations, writes
+from narrowgate.graph.errors import InvalidInput
+from narrowgate.graph.names import parse_label
+from narrowgate.graph.relations import RelationTuple, UserList
+from narrowgate.graph.values import parse_object
+
+
+class RelationCalls(GateBase):
+    """A question that has no answer, such as one whose condition lacks a parameter, raises InvalidInput."""
+
+    @strict
+    def relate(
+        self, user: str, relation: str, object: str, *, condition: str | None = None, context: Values = None
+    ) -> None:
+        """Write a tuple that the loaded model admits. Writing it again replaces its condition."""
+        named = None if condition is None else parse_label(condition)
+        fact = RelationTuple(
+            user, parse_label(relation), object, named, parse_object(context, "context") or None
+        )
+        with self._engine.writing("relate") as draft:
+            draft.graph.relations.model().check_tuple(fact)
+            writes.replace(draft, relating.tuple_edge(draft, fact))
+
+    @strict
+    def unrelate(self, user: str, relation: str, object: str) -> None:
+        """End a tuple. One that does not exist is an error."""
+        with self._engine.writing("unrelate") as draft:
+            edge = relating.tuple_edge(draft, RelationTuple(user, parse_label(relation), object))
+            writes.end_named(draft, "tuple", str(edge.label), "tuple")
+
+    @strict
+    def related(self, user: str, relation: str, object: str, context: Values = None) -> bool:
+        """The plain question, with no task, ban or policy, and only the context given."""
+        engine, known = self._engine, parse_object(context, "context")
+        with engine.reading():
+            held = engine.graph.relations
+            return (
+                relations.prove(held.model(), held.index(), user, parse_label(relation), object, known)
+                is not None
+            )
+
+    @strict
+    def related_objects(self, user: str, relation: str, type: str, context: Values = None) -> list[str]:
+        """Every object of a type on which the relation holds, sorted."""
+        engine, known = self._engine, parse_object(context, "context")
+        with engine.reading():
+            held = engine.graph.relations
+            return relations.list_objects(
+                held.model(), held.index(), user, parse_label(relation), parse_label(type), known
+            )
+
+    @strict
+    def related_users(
+        self, object: str, relation: str, types: str | Sequence[str], context: Values = None
+    ) -> UserList:
+        """Who has the relation, among types such as `user` or `group#member`."""
+        if not isinstance(types, str | list | tuple) or not types:
+            raise InvalidInput("types must name at least one type of user")
+        filters = [parse_label(kind) for kind in ([types] if isinstance(types, str) else types)]
+        engine, known = self._engine, parse_object(context, "context")
+        with engine.reading():
+            held = engine.graph.relations
+            return relations.list_users(
+                held.model(), held.index(), object, parse_label(relation), filters, known
+            )

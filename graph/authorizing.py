@@ -1,0 +1,208 @@
+"""Decisions that use something up, and what comes of them. Each function is one transaction."""
+
+import secrets
+from decimal import Decimal
+
+from narrowgate.graph import times
+from narrowgate.graph.approval import Approval
+from narrowgate.graph.decide import AUTHORIZE, CHECKPOINT, Answer, decide
+from narrowgate.graph.decision import Decision
+from narrowgate.graph.draft import Draft
+from narrowgate.graph.edges import task_key
+from narrowgate.graph.engine import Engine
+from narrowgate.graph.errors import InvalidInput, Refused, quoted
+from narrowgate.graph.live.tasks import TaskNode
+from narrowgate.graph.policy import approvals, history, repeats
+from narrowgate.graph.policy.active import active_bundles
+from narrowgate.graph.policy.budgets import STEPS
+from narrowgate.graph.policy.ledger import Ledger
+from narrowgate.graph.policy.ruling import Asked, Ruling
+from narrowgate.graph.records import redacted_names
+from narrowgate.graph.redaction import redact
+from narrowgate.graph.request import Request
+from narrowgate.graph.values import Json
+
+_OPEN = "open"
+
+
+def authorize(
+    engine: Engine, request: Request, *, charge: dict[str, str] | None = None, checkpoint: str | None = None
+) -> Decision:
+    kind = AUTHORIZE if checkpoint is None else CHECKPOINT
+    with engine.writing(kind) as draft:
+        task = None if request.problem else engine.find_task(request.task)
+        answer = decide(
+            engine.graph,
+            request,
+            task,
+            draft.now,
+            engine.ledger.read,
+            kind,
+            charge=charge,
+            checkpoint=checkpoint,
+        )
+        decision_id, ruling = engine.log.next_id(draft.now), answer.ruling
+        if ruling and ruling.goes_ahead:
+            if ruling.approval and ruling.approval.edge:
+                draft.end([ruling.approval.edge], "used")
+            if answer.ledger is not None:
+                _spend(draft, answer.ledger, decision_id, ruling, task)
+                engine.ledger.write(answer.ledger.changed)
+        elif ruling and ruling.approval and ruling.approval.edge is None:
+            answer.record["approval_id"] = _ask(
+                engine, draft, decision_id, answer, ruling, ruling.approval, task
+            )
+        return engine.record(kind, draft.now, request, task, answer)
+
+
+def _spend(draft: Draft, ledger: Ledger, decision_id: str, ruling: Ruling, task: TaskNode | None) -> None:
+    call, key = ruling.call, repeats.key_entry(ruling.call)
+    for entry, amounts in ruling.charges.items():
+        ledger.add(entry, amounts)
+    if key:
+        ledger.put(key, {"decision": decision_id, "status": _OPEN})
+    catalogs = [bundle for bundle, _ in ruling.bound if call.action in bundle.catalog]
+    is_write = not catalogs or any(bundle.is_write(call.action) for bundle in catalogs)
+    kept = {
+        "status": _OPEN,
+        "action": call.action,
+        "principal": call.principal,
+        "task": task and task.id,
+        "task_edge": task.edge.id if task else 0,
+        "root": task and task.root.id,
+        "key": key,
+        "same_call": repeats.same_call(call, task) if is_write else None,
+        "history": task and history.history_key(task),
+        "values": history.step_values(active_bundles(draft.graph), call),
+        "refunds": {
+            entry: {name: format(amount, "f") for name, amount in amounts.items() if name != STEPS}
+            for entry, amounts in ruling.charges.items()
+        },
+    }
+    ledger.put(call_key(decision_id), kept)
+
+
+def call_key(decision_id: str) -> str:
+    return f"call:{decision_id}"
+
+
+def _ask(
+    engine: Engine,
+    draft: Draft,
+    decision_id: str,
+    answer: Answer,
+    ruling: Ruling,
+    asked: Asked,
+    task: TaskNode | None,
+) -> str:
+    approval_id, record = f"apr-{secrets.token_hex(12)}", answer.record
+    approvals.open_approval(draft, approval_id, asked, ruling, task, answer.path)
+    # Redacted but never digested: a reviewer must be able to read what they approve.
+    patterns = redacted_names(active_bundles(draft.graph))
+    args, facts = (redact(values, patterns, {}) for values in (ruling.call.args, ruling.call.facts))
+    hops = task.chain if task else ()
+    engine.approvals.put(
+        {
+            "id": approval_id,
+            "fingerprint": asked.fingerprint,
+            "decision_id": decision_id,
+            **{
+                key: record[key] for key in ("message", "subject", "principal", "task", "resources", "policy")
+            },
+            "action": record["action"] or f"checkpoint {record.get('checkpoint')}",
+            "chain": [
+                {"task": h.id, "agent": h.agent, "narrowed": h.edge.carried().get("narrowed", [])}
+                for h in hops
+            ],
+            "args": facts if "checkpoint" in record else args,
+            "request_fields": approvals.request_fields(
+                asked.terms.request_fields, record, decision_id, args, facts
+            ),
+            "reviewers": asked.terms.reviewers,
+            "answers": [],
+            "requested_at": times.to_text(draft.now),
+        }
+    )
+    return approval_id
+
+
+def settle(engine: Engine, decision_id: str, status: str, *, reconciling: bool, evidence: Json) -> None:
+    """Record what came of an authorized call. Saying the same again changes nothing."""
+    operation = "reconcile" if reconciling else "complete"
+    # A lost `succeeded` or `failed` leaves the call open, which allows nothing. A lost `unknown` would.
+    with engine.writing(operation, durable=status == "unknown") as draft:
+        ledger = Ledger(engine.ledger.read)
+        call = ledger.get(call_key(decision_id))
+        if not call:
+            raise InvalidInput(f"{quoted(decision_id)} is not a decision that authorize let through")
+        if call["status"] == status:
+            return
+        if call["status"] != _OPEN and not (reconciling and call["status"] == "unknown"):
+            advice = "settle it with reconcile" if call["status"] == "unknown" else "that is final"
+            raise InvalidInput(
+                f"the call of decision {decision_id} is recorded as {call['status']}; {advice}"
+            )
+        ledger.put(call_key(decision_id), call | {"status": status})
+        if call["key"]:
+            ledger.put(call["key"], {} if status == "failed" else {"decision": decision_id, "status": status})
+        if status == "failed":
+            for entry, amounts in call["refunds"].items():
+                ledger.add(entry, {name: Decimal(amount).copy_negate() for name, amount in amounts.items()})
+        elif status == "succeeded" and call["history"]:
+            history.add_step(ledger, call["history"], call["action"], call["values"])
+        if call["same_call"]:
+            _doubt(draft, decision_id, call, status == "unknown")
+        engine.ledger.write(ledger.changed)
+        record = {"decision": decision_id, "status": status, "operation": operation, "by": engine.actor}
+        record |= {key: call[key] for key in ("task", "principal", "action")}
+        if evidence:
+            record["evidence"] = redact(evidence, redacted_names(active_bundles(draft.graph)), {})
+        engine.log.append("outcome", draft.now, call["task_edge"], record)
+
+
+def _doubt(draft: Draft, decision_id: str, call: Json, is_unknown: bool) -> None:
+    """While a write is unknown, a `doubts` edge stops the same call in its run."""
+    target, root = f"decision:{decision_id}", call["root"]
+    if not is_unknown:
+        draft.end(
+            [edge for edge in draft.graph.named("doubts", call["same_call"]) if edge.target == target],
+            "settled",
+        )
+    elif root is None or root in draft.graph.tasks.edges:
+        data = {"decision": decision_id, "rests_on": [task_key(root)] if root else []}
+        draft.add(draft.edge(root or call["principal"], "doubts", target, label=call["same_call"], data=data))
+
+
+def resolve(engine: Engine, approval_id: str, by: str, decision: str) -> Approval:
+    with engine.connection.lock:
+        with engine.writing("resolve") as draft:
+            approval = find_approval(engine, approval_id)
+            edges = [
+                e
+                for e in draft.graph.named("awaits", approval.fingerprint)
+                if e.carried()["id"] == approval_id
+            ]
+            if approval.state != "pending" or not edges:
+                raise Refused(
+                    "not_pending", f"{approval_id} is {approval.state}, and can no longer be answered"
+                )
+            task = engine.find_task(approval.task)
+            approvals.resolve(draft, edges[0], by, decision)
+            answer = {"by": by, "decision": decision, "at": times.to_text(draft.now)}
+            engine.approvals.put(approval.to_dict() | {"answers": [*approval.answers, answer]})
+            record = {
+                "approval_id": approval_id,
+                "answer": decision,
+                "by": by,
+                "decision": approval.decision_id,
+            }
+            record |= {key: getattr(approval, key) for key in ("task", "principal", "action", "fingerprint")}
+            engine.log.append("approval", draft.now, task.edge.id if task else 0, record)
+        return find_approval(engine, approval_id)
+
+
+def find_approval(engine: Engine, approval_id: str) -> Approval:
+    approval = engine.approvals.get(approval_id)
+    if approval is None:
+        raise InvalidInput(f"{engine.graph.node} has no approval {quoted(approval_id)}")
+    return approval

@@ -1,0 +1,54 @@
+"""Edges that last only as long as something else: open approvals, and writes whose effect is unknown."""
+
+import heapq
+
+from narrowgate.graph import times
+from narrowgate.graph.edges import Edge
+from narrowgate.graph.rights.permissions import MALFORMED
+
+RELATIONS = ("awaits", "doubts")
+
+
+class Waits:
+    """Each such edge lists what it `rests_on`: the keys of other edges, or `#` and an edge's id."""
+
+    def __init__(self) -> None:
+        self.resting_on: dict[str, dict[int, Edge]] = {}
+        self._live: dict[int, Edge] = {}
+        self._ends: list[tuple[int, int]] = []
+        self.next_end = times.NEVER
+
+    def add(self, edge: Edge) -> None:
+        self._live[edge.id] = edge
+        for support in _supports(edge):
+            self.resting_on.setdefault(support, {})[edge.id] = edge
+        if edge.expires_at is not None:
+            heapq.heappush(self._ends, (edge.expires_at, edge.id))
+            self.next_end = self._ends[0][0]
+
+    def remove(self, edge: Edge) -> None:
+        del self._live[edge.id]
+        for support in _supports(edge):
+            del self.resting_on[support][edge.id]
+            if not self.resting_on[support]:
+                del self.resting_on[support]
+
+    def take_overdue(self, now: int) -> list[Edge]:
+        """The edges whose time is up, earliest first. The caller ends them."""
+        overdue = {}
+        while self._ends and self._ends[0][0] <= now:
+            end, edge_id = heapq.heappop(self._ends)
+            if edge_id in self._live and self._live[edge_id].expires_at == end:
+                overdue[edge_id] = self._live[edge_id]
+        self.next_end = self._ends[0][0] if self._ends else times.NEVER
+        return list(overdue.values())
+
+    def __contains__(self, edge: Edge) -> bool:
+        return edge.id in self._live
+
+
+def _supports(edge: Edge) -> set[str]:
+    try:
+        return set(edge.carried()["rests_on"])
+    except MALFORMED:
+        return set()

@@ -1,0 +1,192 @@
+"""What policy makes of a call that the graph allows. It can only tighten, and it changes nothing itself."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from narrowgate.graph.edges import Edge
+from narrowgate.graph.live.tasks import TaskNode
+from narrowgate.graph.live.tenant import TenantGraph
+from narrowgate.graph.policy import repeats
+from narrowgate.graph.policy.active import Bound
+from narrowgate.graph.policy.approval_sections import ApprovalTerms
+from narrowgate.graph.policy.budgets import charge_budgets
+from narrowgate.graph.policy.bundle import Bundle
+from narrowgate.graph.policy.findings import Call, Finding, denial
+from narrowgate.graph.policy.history import trajectory_findings
+from narrowgate.graph.policy.ledger import Charges, Ledger
+from narrowgate.graph.policy.rules import checkpoint_findings, table_findings
+from narrowgate.graph.request import Request
+from narrowgate.graph.values import Json, digest
+
+_STRICTNESS = {"allow": 0, "allow_with_constraints": 1, "approval_required": 2, "deny": 3}
+MUST_AUTHORIZE = "must_authorize"
+Found = tuple[Bundle | None, Finding]
+
+
+class Asked(NamedTuple):
+    """The approval that a call needs."""
+
+    fingerprint: str
+    terms: ApprovalTerms
+    edge: Edge | None  # the one that is open for it, if any
+
+
+@dataclass
+class Ruling:
+    call: Call
+    bound: Bound
+    findings: list[Found] = field(default_factory=list)
+    decisive: Finding | None = None  # None where policy has nothing to say
+    charges: Charges = field(default_factory=dict)
+    approval: Asked | None = None
+
+    @property
+    def outcome(self) -> str:
+        return self.decisive.outcome if self.decisive else "allow"
+
+    @property
+    def goes_ahead(self) -> bool:
+        return _STRICTNESS[self.outcome] <= 1
+
+    @property
+    def uses_something_up(self) -> bool:
+        return bool(self.charges or self.approval or repeats.key_entry(self.call))
+
+    def constraints(self) -> list[Json]:
+        """They add up, and stay after an approval."""
+        found: list[Json] = []
+        for _, finding in self.findings if self.outcome != "deny" else ():
+            for name, value in finding.constraints:
+                if (constraint := {"name": name, "value": value, "rule": finding.rule}) not in found:
+                    found.append(constraint)
+        return found
+
+    def rule_of(self, bundle: Bundle) -> str | None:
+        strictest = _strictest([finding for source, finding in self.findings if source is bundle])
+        return strictest.rule if strictest else None
+
+    def take(self, found: Iterable[Found]) -> None:
+        """Add findings, in the order in which their denials count, up to the first denial."""
+        for entry in found:
+            self.findings.append(entry)
+            if entry[1].outcome == "deny":
+                break
+        self.decisive = _strictest([finding for _, finding in self.findings if finding.reason != "audited"])
+
+
+def rule_on_call(
+    graph: TenantGraph,
+    request: Request,
+    call: Call,
+    task: TaskNode | None,
+    bound: Bound,
+    now: int,
+    ledger: Ledger,
+    charge: Mapping[str, str],
+) -> Ruling:
+    ruling = Ruling(call, bound)
+
+    def stages() -> Iterator[Found]:
+        for bundle, actors in bound:
+            yield from ((bundle, finding) for finding in table_findings(bundle, call, actors))
+        for bundle, actors in bound:
+            yield from ((bundle, f) for f in checkpoint_findings(bundle, "tool_execution", call, actors))
+        demands_key = next((bundle for bundle, _ in bound if bundle.needs_idempotency_key(call.action)), None)
+        if repeat := repeats.find_repeat(graph, call, task, demands_key is not None, ledger):
+            yield demands_key, repeat
+        for bundle, _ in bound:
+            found = trajectory_findings(bundle, graph.tenant, call, task, now, ledger, ruling.charges)
+            yield from ((bundle, finding) for finding in found)
+        charges = charge_budgets(graph, graph.tools[call.action], call.args, charge, task, ledger)
+        if isinstance(charges, Finding):
+            yield None, charges
+        else:
+            ruling.charges.update(charges)
+
+    ruling.take(stages())
+    if ruling.outcome == "approval_required":
+        _consult_approval(graph, request, ruling, [graph.tools[call.action].spec], now)
+    return ruling
+
+
+def rule_on_checkpoint(
+    graph: TenantGraph, name: str, request: Request, call: Call, bound: Bound, now: int
+) -> Ruling:
+    ruling = Ruling(call, bound)
+    ruling.take((b, finding) for b, actors in bound for finding in checkpoint_findings(b, name, call, actors))
+    if ruling.outcome == "approval_required":
+        _consult_approval(graph, request, ruling, [name, call.facts], now)
+    return ruling
+
+
+def _strictest(findings: list[Finding]) -> Finding | None:
+    return max(findings, key=lambda finding: _STRICTNESS[finding.outcome], default=None)
+
+
+def _consult_approval(
+    graph: TenantGraph, request: Request, ruling: Ruling, subject_matter: list[object], now: int
+) -> None:
+    call, terms = ruling.call, _merged_terms(ruling)
+    if not terms.pause_allowed or "approved" not in terms.allowed_decisions or not terms.reviewers:
+        ruling.decisive = denial(
+            "approval_unavailable", "approval", "this call needs an approval that it may not wait for"
+        )
+        return
+    is_resumed = terms.reapprove_on_resume and bool(call.facts.get("resumed"))
+    circumstances = [terms.reviewers, is_resumed, call.facts.get("approval_binding")]
+    whose = [graph.tenant, request.subject, request.task, [bundle.digest for bundle, _ in ruling.bound]]
+    fingerprint = digest([whose, call.action, call.resources, call.args, subject_matter, circumstances])
+    edge = next((edge for edge in graph.named("awaits", fingerprint) if edge.counts_at(now)), None)
+    ruling.approval = Asked(fingerprint, terms, edge)
+    state = edge.carried()["state"] if edge else "pending"
+    if state == "approved":
+        outcome = "allow_with_constraints" if ruling.constraints() else "allow"
+        ruling.decisive = Finding(outcome, "approved", "approval", "the reviewers approved this call")  # type: ignore[arg-type]
+    elif state != "pending":
+        ruling.decisive = denial(f"approval_{state}", "approval", f"the approval of this call was {state}")
+
+
+def _merged_terms(ruling: Ruling) -> ApprovalTerms:
+    """One approval for all who ask, on the strictest of their terms."""
+    reviewers: Counter[str] = Counter()
+    asking: dict[Bundle, ApprovalTerms] = {}
+    for bundle, finding in ruling.findings:
+        if bundle is not None and finding.outcome == "approval_required":
+            reviewers |= Counter(finding.reviewers)
+            asking[bundle] = bundle.terms(ruling.call.action)
+    terms = list(asking.values())
+    return ApprovalTerms(
+        reviewers=tuple(sorted(reviewers.elements())),
+        request_fields=tuple(dict.fromkeys(name for t in terms for name in t.request_fields)),
+        allowed_decisions=tuple(
+            d for d in terms[0].allowed_decisions if all(d in t.allowed_decisions for t in terms)
+        ),
+        wait_seconds=min(t.wait_seconds for t in terms),
+        on_expiry="cancel_run" if any(t.on_expiry == "cancel_run" for t in terms) else "deny_call",
+        on_reject="stop_run" if any(t.on_reject == "stop_run" for t in terms) else "deny_call",
+        pause_allowed=all(t.pause_allowed for t in terms),
+        on_revoke="cancel" if any(t.on_revoke == "cancel" for t in terms) else "reapprove",
+        reapprove_on_resume=any(
+            bundle.terms(ruling.call.action).reapprove_on_resume for bundle, _ in ruling.bound
+        ),
+        delegate=terms[0].delegate if len({t.delegate for t in terms}) == 1 else None,
+    )
+
+
+def capability_of(bound: Bound, action: str) -> Json | None:
+    """The catalog's entry. Where there are several, the shortest timeout and the common egress stand."""
+    merged: Json | None = None
+    for bundle, _ in bound:
+        entry = bundle.capability(action)
+        if merged and entry:
+            entry |= merged | {
+                "timeout_seconds": min(merged["timeout_seconds"], entry["timeout_seconds"]),
+                "allowed_egress": [
+                    host for host in merged["allowed_egress"] if host in entry["allowed_egress"]
+                ],
+                "url_arguments": sorted({*merged["url_arguments"], *entry["url_arguments"]}),
+            }
+        merged = entry or merged
+    return merged

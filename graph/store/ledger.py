@@ -1,0 +1,88 @@
+"""The ledger and the approval queue, as stored."""
+
+from collections.abc import Mapping
+
+from sqlalchemy import bindparam, delete, or_, select, update
+
+from narrowgate.graph import times
+from narrowgate.graph.approval import Approval
+from narrowgate.graph.draft import Draft
+from narrowgate.graph.edges import RENEWAL, Edge
+from narrowgate.graph.store.connection import TENANT, Connection, Statement, upsert
+from narrowgate.graph.store.tables import APPROVALS, LEDGER
+from narrowgate.graph.values import Json, from_json, to_json
+
+_ENTRY = (LEDGER.c.tenant == TENANT, LEDGER.c.key == bindparam("entry"))
+_READ = Statement(select(LEDGER.c.value).where(*_ENTRY))
+_DELETE = Statement(delete(LEDGER).where(*_ENTRY))
+_WRITE = upsert(LEDGER, "value")
+
+_A = APPROVALS.c
+_APPROVALS = select(_A.state, _A.expires_at, _A.record).where(_A.tenant == TENANT)
+_ALL = Statement(_APPROVALS)
+_IN_STATE = Statement(_APPROVALS.where(_A.state == bindparam("wanted")))
+_BY_ID = Statement(_APPROVALS.where(_A.id == bindparam("approval")))
+_PUT = upsert(APPROVALS, "record")
+_SET_STATE = Statement(
+    update(APPROVALS)
+    .values(state=bindparam("new_state"), expires_at=bindparam("new_end"))
+    .where(
+        _A.tenant == TENANT,
+        _A.id == bindparam("approval"),
+        or_(_A.state == "pending", _A.state == "approved"),
+    )
+)
+
+
+class LedgerStore:
+    def __init__(self, connection: Connection, tenant: str) -> None:
+        self._connection, self._tenant = connection, tenant
+
+    def read(self, key: str) -> Json | None:
+        rows = self._connection.rows(_READ, in_tenant=self._tenant, entry=key)
+        return from_json(rows[0][0]) if rows else None
+
+    def write(self, entries: Mapping[str, Json]) -> None:
+        connection = self._connection
+        if rows := [(self._tenant, key, to_json(value)) for key, value in entries.items() if value]:
+            connection.execute_many(connection.sql(_WRITE), rows)
+        for key in (key for key, value in entries.items() if not value):
+            connection.run(_DELETE, in_tenant=self._tenant, entry=key)
+
+
+class ApprovalQueue:
+    def __init__(self, connection: Connection, tenant: str) -> None:
+        self._connection, self._tenant = connection, tenant
+
+    def get(self, approval_id: str) -> Approval | None:
+        return next(iter(self._read(_BY_ID, approval=approval_id)), None)
+
+    def in_state(self, state: str | None) -> list[Approval]:
+        found = self._read(_ALL) if state is None else self._read(_IN_STATE, wanted=state)
+        return sorted(found, key=lambda approval: approval.decision_id)
+
+    def put(self, record: Json) -> None:
+        """Add an approval, or replace what reviewers see of it. Its state and end follow its edge."""
+        row = (self._tenant, record["id"], "pending", 0, to_json(record))
+        self._connection.execute(self._connection.sql(_PUT), row)
+
+    def follow(self, draft: Draft) -> None:
+        for edge in draft.added.values():
+            if edge.relation == "awaits":
+                self._set_state(edge, edge.carried()["state"], draft.now)
+        for edge, by in draft.ended.values():
+            if edge.relation == "awaits" and by != RENEWAL:
+                self._set_state(edge, by, draft.now)
+
+    def _set_state(self, edge: Edge, state: str, now: int) -> None:
+        approval, end = edge.target.removeprefix("approval:"), edge.expires_at or now
+        self._connection.run(
+            _SET_STATE, in_tenant=self._tenant, approval=approval, new_state=state, new_end=end
+        )
+
+    def _read(self, statement: Statement, **values: str) -> list[Approval]:
+        rows = self._connection.rows(statement, in_tenant=self._tenant, **values)
+        return [
+            Approval.from_dict(from_json(record) | {"state": state, "expires_at": times.to_text(end)})
+            for state, end, record in rows
+        ]
