@@ -20,6 +20,12 @@ _MODULES = [
     "testing",
     "bundles",
     "approvals",
+    "log",
+    "audit",
+    "analysis",
+    "serve",
+    "keys",
+    "gateway",
     "db",
 ]
 

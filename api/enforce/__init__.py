@@ -1,0 +1,1 @@
+"""Putting a decision in the path of a call."""

@@ -1,0 +1,5 @@
+"""`@gate.guard`, for Gate and Client alike."""
+
+
+class GuardCalls:
+    pass

@@ -1,0 +1,7 @@
+"""Gate's calls that ask who can do what."""
+
+from narrowgate.api.gate.base import GateBase
+
+
+class AnalysisCalls(GateBase):
+    pass

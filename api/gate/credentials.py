@@ -1,0 +1,7 @@
+"""Gate's calls that bind credentials to tools, by reference."""
+
+from narrowgate.api.gate.base import GateBase
+
+
+class CredentialCalls(GateBase):
+    pass
