@@ -1,7 +1,85 @@
 """Gate's calls that manage the keys and tokens of the service."""
 
-from narrowgate.api.gate.base import GateBase
+from narrowgate.api.gate.base import GateBase, given, strict
+from narrowgate.api.gate.rights import Duration
+from narrowgate.graph import times, writes
+from narrowgate.graph.access import keys, tokens
+from narrowgate.graph.access.keys import ApiKey, KeySpec
+from narrowgate.graph.access.limits import DEFAULT_TOKEN_SECONDS, TOKEN_SECONDS
+from narrowgate.graph.access.tokens import TokenClaims
+from narrowgate.graph.errors import InvalidInput, Refused
+from narrowgate.graph.names import parse_label
+from narrowgate.graph.specs import parse_task_id
+from narrowgate.graph.task import Task
+from narrowgate.graph.values import Json
 
 
 class AccessCalls(GateBase):
-    pass
+    @strict
+    def create_key(
+        self, role: str, *, principal: str | None = None, name: str | None = None, ttl: Duration | None = None
+    ) -> ApiKey:
+        """Make an API key. Its `key` is shown this once; the store keeps a hash."""
+        spec = given(KeySpec, role=role, principal=principal, name=name, ttl=ttl)
+        with self._engine.writing("create_key") as draft:
+            return keys.create(draft, spec)
+
+    @strict
+    def revoke_key(self, id: str | ApiKey) -> None:
+        """End an API key, from the next request on."""
+        key_id = parse_label(getattr(id, "id", id))
+        if keys.claimed(key_id):
+            raise InvalidInput("name a key by its id, and not by its secret text")
+        with self._engine.writing("revoke_key") as draft:
+            writes.end_named(draft, keys.RELATION, key_id, "key with the id")
+
+    @strict
+    def keys(self) -> list[ApiKey]:
+        """The API keys that work now, oldest first."""
+        engine = self._engine
+        with engine.reading() as now:
+            return keys.live(engine.graph, now)
+
+    @strict
+    def issue_token(
+        self, task: str | Task, *, audience: str | None = None, ttl: Duration | None = None
+    ) -> str:
+        """Sign a token for a live task's agent, by default for the service itself and for 15 minutes."""
+        return tokens.issue(self._engine, parse_task_id(task), *token_terms(audience, ttl))
+
+    @strict
+    def introspect(self, token: str, *, audience: str | None = None) -> TokenClaims | None:
+        """A token's claims; None unless it is this tenant's, unexpired, for `audience`, and its task live."""
+        engine, wanted = self._engine, None if audience is None else parse_label(audience)
+        with engine.reading() as now:
+            claims = tokens.verify(tokens.signing_edge(engine.graph), token, now)
+            if claims is None or wanted not in (None, claims.audience):
+                return None
+            try:
+                tokens.live_task(engine, claims.task, now)
+            except Refused:
+                return None
+            return claims
+
+    @strict
+    def rotate_signing_key(self, *, revoke: bool = False) -> str:
+        """Sign with a new key, and return its id. `revoke=True` also ends every token signed so far."""
+        if not isinstance(revoke, bool):
+            raise InvalidInput("revoke is true or false")
+        engine = self._engine
+        with engine.writing("rotate_signing_key") as draft:
+            return str(tokens.rotate(engine, draft, revoke=revoke)["kid"])
+
+    @strict
+    def jwks(self) -> Json:
+        """The public keys that verify this tenant's task tokens, as a JSON Web Key Set."""
+        engine = self._engine
+        with engine.reading() as now:
+            return tokens.key_set(tokens.signing_edge(engine.graph), now)
+
+
+def token_terms(audience: object, ttl: object) -> tuple[str, int]:
+    length = times.parse_duration(DEFAULT_TOKEN_SECONDS if ttl is None else ttl)
+    if length > TOKEN_SECONDS * times.SECOND:
+        raise InvalidInput(f"a token's ttl is over the limit of {TOKEN_SECONDS // 3_600} hours")
+    return tokens.SERVICE if audience is None else parse_label(audience), length
