@@ -1,0 +1,33 @@
+"""What a guarded call raises in place of running. Each reads as one line that a model can act on."""
+
+from narrowgate.graph.decision import Decision
+from narrowgate.graph.errors import NarrowgateError
+
+
+class Denied(NarrowgateError):
+    """`reason` is the decision's, or the enforcer's own. `ran` is true if only the result was withheld."""
+
+    def __init__(
+        self, decision: Decision, reason: str | None = None, message: str | None = None, ran: bool = False
+    ) -> None:
+        super().__init__(decision, reason, message, ran)
+        self.decision, self.ran = decision, ran
+        self.reason, self.message = reason or decision.reason, message or decision.message
+
+    def __str__(self) -> str:
+        what = "The call ran, but its result is withheld" if self.ran else "Denied"
+        return f"{what} ({self.reason}): {self.message}"
+
+
+class ApprovalRequired(NarrowgateError):
+    """The same call goes through, once, after `approval_id` is approved."""
+
+    def __init__(self, decision: Decision) -> None:
+        super().__init__(decision)
+        self.decision, self.approval_id = decision, decision.approval_id
+
+    def __str__(self) -> str:
+        return (
+            f"Approval required ({self.approval_id}): {self.decision.message}. "
+            "Repeat the same call once it is approved."
+        )

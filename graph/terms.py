@@ -1,0 +1,126 @@
+"""What an enforcer must know before it asks for a decision, and what it reports beside one."""
+
+from dataclasses import dataclass
+
+from narrowgate.graph import times
+from narrowgate.graph.credentials import CredentialBinding, find_binding
+from narrowgate.graph.engine import Engine
+from narrowgate.graph.errors import InvalidInput, quoted
+from narrowgate.graph.live.tasks import TaskNode
+from narrowgate.graph.live.tenant import TenantGraph
+from narrowgate.graph.past import DECISION_KINDS
+from narrowgate.graph.policy.active import active_bundles, binding
+from narrowgate.graph.policy.bundle import Bundle
+from narrowgate.graph.policy.ruling import capability_of
+from narrowgate.graph.records import redacted_names
+from narrowgate.graph.redaction import redact
+from narrowgate.graph.request import Request
+from narrowgate.graph.store.log import read_entry
+from narrowgate.graph.values import Json
+from narrowgate.graph.walk import GRANTED, walk_to_task
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How a tool, or an MCP server, is to be reached in one task. It permits nothing."""
+
+    tenant: str
+    revision: int
+    checked_at: str
+    principal: str | None = None
+    """None, like all that follows, if the subject may not go on in this task."""
+    policy_version: str | None = None
+    capability: Json | None = None
+    credential: Json | None = None
+    """The credential that the catalog asks for."""
+    binding: CredentialBinding | None = None
+    """The one that its owner has, if it is of that type."""
+    mcp: Json | None = None
+    """Of the server: `blocked`, `urls`, `catalog_cache_ttl_ms`, `share_public_catalog`."""
+    reads_output: bool = False
+
+    def to_dict(self) -> Json:
+        return vars(self) | {"binding": self.binding and self.binding.to_dict()}
+
+    @classmethod
+    def from_dict(cls, data: Json) -> "Terms":
+        known = {name: data[name] for name in cls.__dataclass_fields__}
+        known["binding"] = known["binding"] and CredentialBinding.from_dict(known["binding"])
+        return cls(**known)
+
+
+def terms_of(
+    graph: TenantGraph, request: Request, task: TaskNode | None, now: int, server: str | None
+) -> Terms:
+    """With no action in the request, the terms are those of listing the server's tools."""
+    if walk_to_task(graph, request, task, now).reason != GRANTED:
+        return Terms(graph.tenant, graph.revision, times.to_text(now))
+    bound = binding(active_bundles(graph), request.subject, task)
+    bundles, principal = [bundle for bundle, _ in bound], task.principal if task else request.subject
+    served = {
+        name: entry
+        for bundle in (bundles if server else ())
+        for name, entry in bundle.catalog.items()
+        if entry.mcp_server == server
+    }
+    needs = [
+        entry.credential.model_dump()
+        for name, entry in sorted(served.items())
+        if entry.credential and not request.action
+    ]
+    capability = capability_of(bound, request.action)
+    needs = [capability["credential"]] if capability and "credential" in capability else needs
+    held = [(need, _held(graph, need, request.subject, principal, now)) for need in needs]
+    need, found = max(held, key=lambda pair: pair[1] is not None, default=(None, None))
+    facts_read = [bundle.reads(request.action)[1] for bundle in bundles]
+    return Terms(
+        graph.tenant,
+        graph.revision,
+        times.to_text(now),
+        principal,
+        ", ".join(f"{bundle.id}@{bundle.version}" for bundle in bundles) or None,
+        capability,
+        need,
+        found,
+        _registry(bundles, server) if server else None,
+        any(names is None or "output" in names for names in facts_read),
+    )
+
+
+def _held(graph: TenantGraph, need: Json, subject: str, principal: str, now: int) -> CredentialBinding | None:
+    """Only the owner's own credential will do: there is no falling back on a shared one."""
+    holder = principal if need["credential_owner"] == "user" else subject
+    found = find_binding(graph, need["connection_ref"], holder, now)
+    return found if found and all(getattr(found, name) == value for name, value in need.items()) else None
+
+
+def _registry(bundles: list[Bundle], server: str) -> Json:
+    policies = [bundle.tool_policy.mcp for bundle in bundles if bundle.tool_policy.mcp]
+    entries = [policy.approved_servers.get(server) for policy in policies]
+    ttls = [policy.catalog_cache_ttl_ms for policy in policies] or [0]
+    ttls += [
+        entry.catalog_cache_ttl_ms
+        for bundle in bundles
+        for entry in bundle.catalog.values()
+        if entry.mcp_server == server and entry.catalog_cache_ttl_ms is not None
+    ]
+    return {
+        "blocked": any(
+            server not in p.approved_servers and p.shadow_mcp_handling == "deny" for p in policies
+        ),
+        "urls": sorted({entry.url for entry in entries if entry and entry.url}),
+        "catalog_cache_ttl_ms": min(ttls),
+        "share_public_catalog": bool(policies) and all(policy.share_public_catalog for policy in policies),
+    }
+
+
+def report(engine: Engine, decision_id: str, status: str, evidence: Json) -> None:
+    with engine.writing("report", durable=False) as draft:
+        entry = read_entry(engine.connection, engine.tenant, decision_id)
+        if entry is None or entry.kind not in DECISION_KINDS:
+            raise InvalidInput(f"the log of {engine.graph.node} has no decision {quoted(decision_id)}")
+        decided = entry.content()
+        record = {"decision": decision_id, "status": status, "operation": "report", "by": engine.actor}
+        record |= {key: decided[key] for key in ("task", "principal", "action")}
+        record["evidence"] = redact(evidence, redacted_names(active_bundles(draft.graph)), {})
+        engine.log.append("outcome", draft.now, entry.task, record)
