@@ -31,7 +31,7 @@ class Approval:
     reviewers: list[str]
     """Each entry takes a different person."""
     answers: list[Json]
-    """Each has `by`, `decision` and `at`."""
+    """Each has `by`, `decision`, `at`, and `record`: the id of its entry in the log."""
     policy: list[Json]
     requested_at: datetime
     expires_at: datetime

@@ -17,7 +17,7 @@ from narrowgate.graph.policy.active import active_bundles
 from narrowgate.graph.policy.budgets import STEPS
 from narrowgate.graph.policy.ledger import Ledger
 from narrowgate.graph.policy.ruling import Asked, Ruling
-from narrowgate.graph.records import redacted_names
+from narrowgate.graph.records import chain_for_reviewers, redacted_now
 from narrowgate.graph.redaction import redact
 from narrowgate.graph.request import Request
 from narrowgate.graph.values import Json
@@ -52,6 +52,8 @@ def authorize(
             answer.record["approval_id"] = _ask(
                 engine, draft, decision_id, answer, ruling, ruling.approval, task
             )
+        elif ruling and answer.record["reason"] == "authorization_revoked":
+            approvals.cancel_for_tool(draft, request.action, task.id if task else request.subject)
         return engine.record(kind, draft.now, request, task, answer)
 
 
@@ -63,6 +65,10 @@ def _spend(draft: Draft, ledger: Ledger, decision_id: str, ruling: Ruling, task:
         ledger.put(key, {"decision": decision_id, "status": _OPEN})
     catalogs = [bundle for bundle, _ in ruling.bound if call.action in bundle.catalog]
     is_write = not catalogs or any(bundle.is_write(call.action) for bundle in catalogs)
+    refunds = {
+        entry: {name: format(amount, "f") for name, amount in amounts.items() if name != STEPS}
+        for entry, amounts in ruling.charges.items()
+    }
     kept = {
         "status": _OPEN,
         "action": call.action,
@@ -74,10 +80,7 @@ def _spend(draft: Draft, ledger: Ledger, decision_id: str, ruling: Ruling, task:
         "same_call": repeats.same_call(call, task) if is_write else None,
         "history": task and history.history_key(task),
         "values": history.step_values(active_bundles(draft.graph), call),
-        "refunds": {
-            entry: {name: format(amount, "f") for name, amount in amounts.items() if name != STEPS}
-            for entry, amounts in ruling.charges.items()
-        },
+        "refunds": {entry: amounts for entry, amounts in refunds.items() if amounts},
     }
     ledger.put(call_key(decision_id), kept)
 
@@ -98,9 +101,9 @@ def _ask(
     approval_id, record = f"apr-{secrets.token_hex(12)}", answer.record
     approvals.open_approval(draft, approval_id, asked, ruling, task, answer.path)
     # Redacted but never digested: a reviewer must be able to read what they approve.
-    patterns = redacted_names(active_bundles(draft.graph))
+    patterns = redacted_now(draft.graph)
     args, facts = (redact(values, patterns, {}) for values in (ruling.call.args, ruling.call.facts))
-    hops = task.chain if task else ()
+    fields = approvals.request_fields(asked.terms.request_fields, record, decision_id, args, facts)
     engine.approvals.put(
         {
             "id": approval_id,
@@ -110,14 +113,10 @@ def _ask(
                 key: record[key] for key in ("message", "subject", "principal", "task", "resources", "policy")
             },
             "action": record["action"] or f"checkpoint {record.get('checkpoint')}",
-            "chain": [
-                {"task": h.id, "agent": h.agent, "narrowed": h.edge.carried().get("narrowed", [])}
-                for h in hops
-            ],
-            "args": facts if "checkpoint" in record else args,
-            "request_fields": approvals.request_fields(
-                asked.terms.request_fields, record, decision_id, args, facts
-            ),
+            "chain": chain_for_reviewers(task, patterns),
+            "args": args,
+            # At a checkpoint, the facts are part of what is approved.
+            "request_fields": facts | fields if "checkpoint" in record else fields,
             "reviewers": asked.terms.reviewers,
             "answers": [],
             "requested_at": times.to_text(draft.now),
@@ -142,7 +141,9 @@ def settle(engine: Engine, decision_id: str, status: str, *, reconciling: bool, 
             raise InvalidInput(
                 f"the call of decision {decision_id} is recorded as {call['status']}; {advice}"
             )
-        ledger.put(call_key(decision_id), call | {"status": status})
+        settled = {"status": status, "records": [*call.get("records", ()), engine.log.next_id(draft.now)]}
+        # The entry stays for good, so once it is final it keeps nothing of the call.
+        ledger.put(call_key(decision_id), call | settled if status == "unknown" else settled)
         if call["key"]:
             ledger.put(call["key"], {} if status == "failed" else {"decision": decision_id, "status": status})
         if status == "failed":
@@ -150,13 +151,13 @@ def settle(engine: Engine, decision_id: str, status: str, *, reconciling: bool, 
                 ledger.add(entry, {name: Decimal(amount).copy_negate() for name, amount in amounts.items()})
         elif status == "succeeded" and call["history"]:
             history.add_step(ledger, call["history"], call["action"], call["values"])
-        if call["same_call"]:
+        if call["same_call"] and "unknown" in (status, call["status"]):
             _doubt(draft, decision_id, call, status == "unknown")
         engine.ledger.write(ledger.changed)
         record = {"decision": decision_id, "status": status, "operation": operation, "by": engine.actor}
         record |= {key: call[key] for key in ("task", "principal", "action")}
         if evidence:
-            record["evidence"] = redact(evidence, redacted_names(active_bundles(draft.graph)), {})
+            record["evidence"] = redact(evidence, redacted_now(draft.graph), {})
         engine.log.append("outcome", draft.now, call["task_edge"], record)
 
 
@@ -189,6 +190,7 @@ def resolve(engine: Engine, approval_id: str, by: str, decision: str) -> Approva
             task = engine.find_task(approval.task)
             approvals.resolve(draft, edges[0], by, decision)
             answer = {"by": by, "decision": decision, "at": times.to_text(draft.now)}
+            answer["record"] = engine.log.next_id(draft.now)
             engine.approvals.put(approval.to_dict() | {"answers": [*approval.answers, answer]})
             record = {
                 "approval_id": approval_id,

@@ -1,14 +1,17 @@
 """The versions of bundles that a store keeps, as callers see them."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cache, partial
 
 from narrowgate.graph import times
 from narrowgate.graph.edges import edge_key
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.policy.active import read_kept
 from narrowgate.graph.policy.bundle import Bundle
+from narrowgate.graph.rights.permissions import MALFORMED
 from narrowgate.graph.store.history import History
-from narrowgate.graph.values import Json
+from narrowgate.graph.values import Json, from_json
 
 
 @dataclass(frozen=True)
@@ -35,23 +38,44 @@ class BundleVersion:
 
 def list_versions(graph: TenantGraph, history: History) -> list[BundleVersion]:
     kept = sorted(edges[0] for edges in graph.labelled.get("keeps", {}).values())
-    return [describe_version(graph, history, read_kept(edge)) for edge in kept]
+    activations = cache(partial(_activations, history))
+    versions = []
+    for edge in kept:
+        bundle_id, version = from_json(str(edge.label))
+        made, is_active = activations(bundle_id)[version], _is_active(graph, bundle_id, version)
+        try:
+            versions.append(_described(read_kept(edge), is_active, made))
+        except MALFORMED:  # still listed, so that an operator can find it and replace it
+            warning = "this version cannot be read; while it is active, every call is denied"
+            versions.append(BundleVersion(bundle_id, version, "", "", is_active, [], made, [warning], {}))
+    return versions
 
 
 def describe_version(graph: TenantGraph, history: History, bundle: Bundle) -> BundleVersion:
-    activations = [
-        {"at": times.to_text(change.at), "by": change.actor, "revision": edge.added}
-        for edge in history.versions(edge_key("activates", "", "", bundle.id))
-        if edge.carried()["version"] == bundle.version and (change := history.change(edge.added))
-    ]
+    made = _activations(history, bundle.id)[bundle.version]
+    return _described(bundle, _is_active(graph, bundle.id, bundle.version), made)
+
+
+def _activations(history: History, bundle_id: str) -> defaultdict[str, list[Json]]:
+    by_version: defaultdict[str, list[Json]] = defaultdict(list)
+    for edge in history.versions(edge_key("activates", "", "", bundle_id)):
+        if change := history.change(edge.added):
+            made = {"at": times.to_text(change.at), "by": change.actor, "revision": edge.added}
+            by_version[edge.carried()["version"]].append(made)
+    return by_version
+
+
+def _is_active(graph: TenantGraph, bundle_id: str, version: str) -> bool:
+    return any(edge.carried()["version"] == version for edge in graph.named("activates", bundle_id))
+
+
+def _described(bundle: Bundle, is_active: bool, activations: list[Json]) -> BundleVersion:
     return BundleVersion(
         id=bundle.id,
         version=bundle.version,
         release_identity=bundle.release_identity,
         digest=bundle.digest,
-        active=any(
-            edge.carried()["version"] == bundle.version for edge in graph.named("activates", bundle.id)
-        ),
+        active=is_active,
         agents=sorted(bundle.agents),
         activations=activations,
         warnings=list(bundle.warnings),

@@ -79,7 +79,7 @@ class Language:
         An expression cannot be evaluated if it needs a variable that is left out, or one that holds what
         CEL would misread: a NUL character, or a number that fits neither 64 bits nor a double.
         """
-        return Bindings(self._environment.Activation(_exact(dict(values))))
+        return Bindings(self._environment.Activation({name: _exact(v) for name, v in values.items()}))
 
 
 def _exact(value: Any) -> Any:
@@ -87,9 +87,12 @@ def _exact(value: Any) -> Any:
     if isinstance(value, str):
         return _UNREADABLE if "\0" in value else value
     if isinstance(value, dict):
-        if any(isinstance(key, str) and "\0" in key for key in value):
-            return _UNREADABLE
-        return {key: _exact(item) for key, item in value.items()}
+        copy = {}
+        for key, item in value.items():
+            if isinstance(key, str) and "\0" in key:
+                return _UNREADABLE
+            copy[key] = _exact(item)
+        return copy
     if isinstance(value, list | tuple):
         return [_exact(item) for item in value]
     if isinstance(value, Decimal):

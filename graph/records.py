@@ -7,16 +7,25 @@ from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.policy.active import active_bundles
 from narrowgate.graph.policy.bundle import Bundle
-from narrowgate.graph.redaction import REDACTED, digest_of, is_plain, long_names, redact
+from narrowgate.graph.redaction import REDACTED, digest_of, is_plain, is_redacted, long_names, redact
 from narrowgate.graph.request import Request
 from narrowgate.graph.rights.permissions import MALFORMED
 from narrowgate.graph.values import Json
 from narrowgate.graph.walk import arguments_read
 
+_QUOTING_RIGHTS = ("outside_scope", "no_grant")  # their messages give the nearest permission's values
+
 
 def redacted_names(bundles: Sequence[Bundle] | None) -> Collection[str]:
     """Every active bundle's redactions count, whomever it binds. None means that policy could not be read."""
-    return ["*"] if bundles is None else [name for bundle in bundles for name in bundle.redacted]
+    return ("*",) if bundles is None else tuple([name for bundle in bundles for name in bundle.redacted])
+
+
+def redacted_now(graph: TenantGraph) -> Collection[str]:
+    try:
+        return redacted_names(active_bundles(graph))
+    except MALFORMED:
+        return redacted_names(None)
 
 
 def protect(
@@ -33,15 +42,21 @@ def protect(
     if not patterns and not request.facts and is_plain(request.args):
         return {}
     hidden: dict[str, dict[str, None]] = {"args": {}, "facts": {}}
+    # A fingerprint reads every argument, so a decision that rests on one cannot be replayed from a digest.
+    may_digest = "approval_id" not in record and record["reason"] != "side_effect_unknown"
     for part, values in (("args", request.args), ("facts", request.facts)):
         kept = record[part] = redact(values, patterns, hidden[part])
-        if bundles is not None and (long := long_names(kept)):
+        if may_digest and bundles is not None and (long := long_names(kept)):
             read = _names_read(part, graph, bundles, request, task, now)
             for name in (name for name in long if read is not None and name not in read):
                 kept[name] = digest_of(kept[name])
                 record.setdefault("digested", []).append(f"{part}.{name}")
     if names := [f"{part}.{name}" for part in hidden for name in hidden[part]]:
         record["redacted"] = names
+    if not hidden["args"]:
+        return {}
+    if record["reason"] in _QUOTING_RIGHTS and any(name in record["message"] for name in hidden["args"]):
+        record["message"] = _withheld(record["reason"])
     tool = graph.tools.get(request.action)
     fields = [field.name.replace("[]", "") + "." for field in tool.fields] if tool else []
     if not any(field.startswith(f"{name}.") for field in fields for name in hidden["args"]):
@@ -56,10 +71,7 @@ def protect(
 
 def protect_refusal(record: Json, graph: TenantGraph) -> Json:
     """A refused scope, and its witness, may state the values of arguments."""
-    try:
-        patterns = redacted_names(active_bundles(graph))
-    except MALFORMED:
-        patterns = redacted_names(None)
+    patterns = redacted_now(graph)
     hidden: dict[str, None] = {}
     request, witness = record["request"], record["witness"]
 
@@ -71,6 +83,20 @@ def protect_refusal(record: Json, graph: TenantGraph) -> Json:
         "witness": witness and without_secrets(witness),
     }
     return record | {"message": _withheld(record["reason"])} if hidden and witness else record
+
+
+def chain_for_reviewers(task: TaskNode | None, patterns: Collection[str]) -> list[Json]:
+    """What a task gave up is told in terms of its scope, which may fix the value of a redacted argument."""
+    chain = []
+    for hop in task.chain if task else ():
+        data = hop.edge.carried()
+        hidden = [name for p in data["scope"] for name in p.get("args", ()) if is_redacted(name, patterns)]
+        lines = [
+            _withheld("narrower") if any(name in line for name in hidden) else line
+            for line in data.get("narrowed", ())
+        ]
+        chain.append({"task": hop.id, "agent": hop.agent, "narrowed": lines})
+    return chain
 
 
 def _withheld(reason: str) -> str:

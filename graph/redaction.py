@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 from narrowgate.graph import limits
@@ -11,7 +12,8 @@ from narrowgate.graph.values import Json, canonical_json, digest
 
 REDACTED = "[redacted]"
 _SECRET_NAME = re.compile(
-    r"(password|passwd|passphrase|secret|token|authorization|cookie|credentials?|(api|access|private|secret)[_-]?key)$"
+    r"(token|authorization|passwd"
+    r"|(password|passphrase|secret|cookie|credential|(api|access|private|secret)[_-]?key)s?)($|\.)"
 )
 
 
@@ -30,12 +32,16 @@ def is_plain(values: Json) -> bool:
 
 
 def is_redacted(path: str, patterns: Collection[str]) -> bool:
-    """`path` is dotted. A pattern matches the whole of it, or its last key at any depth."""
-    name = path.rpartition(".")[2]
-    globs = (pattern.split("*") for pattern in patterns)
-    return _is_secret(name[-32:]) or any(
-        glob_matches(glob, path) or glob_matches(glob, name) for glob in globs
-    )
+    """`path` is dotted. A pattern hides a whole path, or a key at any depth, and all that lies under it."""
+    return _is_redacted(path, tuple(patterns))
+
+
+@lru_cache(maxsize=4096)
+def _is_redacted(path: str, patterns: tuple[str, ...]) -> bool:
+    keys = path.split(".")
+    names = {path, *keys, *accumulate(keys[: limits.ARGUMENT_DEPTH], "{}.{}".format)}
+    globs = [pattern.split("*") for pattern in patterns]
+    return any(_is_secret(key[-32:]) for key in keys) or any(glob_matches(g, n) for g in globs for n in names)
 
 
 def redact(value: Any, patterns: Collection[str], hidden: dict[str, None], path: str = "") -> Any:
@@ -46,10 +52,11 @@ def redact(value: Any, patterns: Collection[str], hidden: dict[str, None], path:
         return value
     copy = {}
     for key, item in value.items():
-        if item is not None and is_redacted(name := path + key[:200], patterns):
+        name = path + key[:200]
+        if item is not None and is_redacted(name, patterns):
             copy[key], hidden[name] = REDACTED, None
         else:
-            copy[key] = redact(item, patterns, hidden, f"{path}{key[:200]}.")
+            copy[key] = redact(item, patterns, hidden, f"{name}.") if type(item) in (dict, list) else item
     return copy
 
 

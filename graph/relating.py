@@ -1,8 +1,12 @@
 """Relations as edges, and as a source of standing rights."""
 
+from collections.abc import Iterable
+
 from narrowgate.graph import times
 from narrowgate.graph.draft import Draft
 from narrowgate.graph.edges import CALL, Edge
+from narrowgate.graph.errors import InvalidInput
+from narrowgate.graph.live.relations import tuple_of
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.relations import RelationModel, RelationTuple, Undecided, list_objects, prove
 from narrowgate.graph.relations.tuples import parse_object, parse_user
@@ -13,10 +17,24 @@ from narrowgate.graph.values import from_json, to_json
 
 
 def model_edge(draft: Draft, model: RelationModel, owner: str) -> Edge:
-    node = draft.graph.node
-    return draft.edge(
-        node, "defines", "model:relations", label="relations", data=model.to_dict(), owner=owner
+    graph = draft.graph
+    edge = draft.edge(
+        graph.node, "defines", "model:relations", label="relations", data=model.to_dict(), owner=owner
     )
+    if model.excluding and not any(old.data == edge.data for old in graph.versions_of(edge)):
+        _keep_exclusions(model, (e for e in graph.relations.edges.values() if e.owner != owner))
+    return edge
+
+
+def _keep_exclusions(model: RelationModel, tuples: Iterable[Edge]) -> None:
+    """A tuple that the model does not admit stops counting, which must not let somebody back in."""
+    for fact in map(tuple_of, tuples):
+        if (parse_object(fact.object).type, fact.relation) in model.excluding:
+            try:
+                model.check_tuple(fact)
+            except InvalidInput as error:
+                stored = f"the stored tuple {fact.user} {fact.relation} {fact.object}"
+                raise InvalidInput(f"{stored} would stop excluding: {error}; unrelate it first") from None
 
 
 def tuple_edge(draft: Draft, fact: RelationTuple, owner: str = CALL) -> Edge:

@@ -105,7 +105,9 @@ class PolicyCalls(GateBase):
         """Put a bundle in force, in place of any other version of it: a folder, a file or a mapping."""
         engine = self._engine
         with engine.reading():
-            bundle = read_bundle(path, tool_args=active.tool_arguments(engine.graph))
+            tool_args = active.tool_arguments(engine.graph)
+        bundle = read_bundle(path, tool_args=tool_args)  # checks go on meanwhile
+        with engine.reading():
             try:
                 with engine.writing("activate") as draft:
                     active.keep(draft, bundle)

@@ -32,6 +32,9 @@ class Waits:
             del self.resting_on[support][edge.id]
             if not self.resting_on[support]:
                 del self.resting_on[support]
+        if len(self._ends) > 2 * len(self._live) + 64:
+            self._ends = [end for end in self._ends if end[1] in self._live]
+            heapq.heapify(self._ends)
 
     def take_overdue(self, now: int) -> list[Edge]:
         """The edges whose time is up, earliest first. The caller ends them."""
@@ -42,9 +45,6 @@ class Waits:
                 overdue[edge_id] = self._live[edge_id]
         self.next_end = self._ends[0][0] if self._ends else times.NEVER
         return list(overdue.values())
-
-    def __contains__(self, edge: Edge) -> bool:
-        return edge.id in self._live
 
 
 def _supports(edge: Edge) -> set[str]:

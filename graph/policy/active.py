@@ -11,6 +11,7 @@ from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.names import is_person
 from narrowgate.graph.policy.bundle import Bundle
 from narrowgate.graph.policy.findings import Actor, Call
+from narrowgate.graph.policy.repeats import KEY_ARGUMENT
 from narrowgate.graph.policy.rules import always_denies, handoff_findings
 from narrowgate.graph.rights.permissions import MALFORMED
 from narrowgate.graph.values import Json, from_json, to_json
@@ -23,9 +24,10 @@ def keep(draft: Draft, bundle: Bundle) -> None:
     kept = kept_bundle(draft.graph, bundle.id, bundle.version)
     if kept is None:
         label = _version_label(bundle.id, bundle.version)
-        draft.add(
-            draft.edge(draft.graph.node, "keeps", f"bundle:{bundle.id}", label=label, data=bundle.to_dict())
+        edge = draft.edge(
+            draft.graph.node, "keeps", f"bundle:{bundle.id}", label=label, data=bundle.to_dict()
         )
+        read_kept(draft.add(edge))  # compiled now, and not by the next check
     elif kept.digest != bundle.digest:
         message = f"version {quoted(bundle.version)} of {bundle.id} has other content; use a new one"
         raise InvalidInput([Fault(message, ("bundle", "version"))])
@@ -85,7 +87,16 @@ def permitted_tools(graph: TenantGraph, tools: list[str], subject: str, task: Ta
     except MALFORMED:
         return []
     run = (task.principal, task.environment) if task else (subject, "production")
-    return [tool for tool in tools if not any(always_denies(b, tool, actors, *run) for b, actors in bound)]
+
+    def is_denied(tool: str) -> bool:
+        takes = graph.tools[tool].args
+        has_no_key = takes is not None and KEY_ARGUMENT not in takes
+        return any(
+            (has_no_key and bundle.needs_idempotency_key(tool)) or always_denies(bundle, tool, actors, *run)
+            for bundle, actors in bound
+        )
+
+    return [tool for tool in tools if not is_denied(tool)]
 
 
 def check_handoff(
@@ -113,6 +124,7 @@ def check_handoff(
                     raise Refused(finding.reason, f"bundle {bundle.id}: {finding.message}")
 
 
+@lru_cache(maxsize=1024)
 def _actors(task: TaskNode) -> tuple[Actor, ...]:
     return tuple([Actor(hop.agent, hop.origin, depth, hop.pattern) for depth, hop in enumerate(task.chain)])
 

@@ -178,6 +178,10 @@ class ApprovalTerms(NamedTuple):
     reapprove_on_resume: bool
     delegate: str | None  # a reviewer who may stand in for any one of the others
 
+    @property
+    def can_be_met(self) -> bool:
+        return self.pause_allowed and "approved" in self.allowed_decisions and bool(self.reviewers)
+
 
 def merge_terms(contract: Contract | None, runtime: RuntimeControls, approvals: Approvals) -> ApprovalTerms:
     """The contract comes first, then `runtime_controls`, then `approvals`. Either may forbid a pause."""

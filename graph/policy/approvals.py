@@ -49,7 +49,7 @@ def open_approval(
             {edge.key for edge in rights} | {f"#{edges[-1].id}" for edges in definitions if edges}
         ),
     }
-    end = min(draft.now + terms.wait_seconds * times.SECOND, draft.now + times.LONGEST)
+    end = _deadline(draft, terms.wait_seconds)
     source = task.id if task else ruling.call.principal
     return draft.add(
         draft.edge(
@@ -99,13 +99,7 @@ def resolve(draft: Draft, edge: Edge, by: str, decision: str) -> None:
             "not_a_reviewer", f"{by} fills no entry that is still open; each takes a different person"
         )
     if is_complete:
-        _renew(
-            draft,
-            edge,
-            draft.now + terms["wait_seconds"] * times.SECOND,
-            approved_by=people,
-            state="approved",
-        )
+        _renew(draft, edge, _deadline(draft, terms["wait_seconds"]), approved_by=people, state="approved")
     else:
         _renew(draft, edge, edge.expires_at, approved_by=people)
 
@@ -128,25 +122,40 @@ def follow_endings(draft: Draft) -> None:
         is_revoked = ended.relation in TASK_RELATIONS or not graph.versions_of(ended)
         for support in [f"#{ended.id}", *[ended.key] * is_revoked]:
             for edge in list(graph.waits.resting_on.get(support, {}).values()):
-                data = edge.carried()
-                is_right = support == ended.key and ended.relation not in TASK_RELATIONS
-                if is_right and data["terms"]["on_revoke"] == "cancel":
-                    _settle(draft, edge, "cancelled")
+                if support == ended.key and ended.relation not in TASK_RELATIONS:
+                    _revoke(draft, edge)
                 else:
                     draft.end([edge], "cancelled")
+
+
+def cancel_for_tool(draft: Draft, action: str, asker: str) -> None:
+    """The runtime reports that the authorization behind a task's, or a person's, calls was revoked."""
+    for tool in draft.graph.named("offers", action):
+        for edge in list(draft.graph.waits.resting_on.get(f"#{tool.id}", {}).values()):
+            if edge.source == asker:
+                _revoke(draft, edge)
+
+
+def _revoke(draft: Draft, edge: Edge) -> None:
+    if edge.carried()["terms"]["on_revoke"] == "cancel":
+        _settle(draft, edge, "cancelled")
+    else:
+        draft.end([edge], "cancelled")
 
 
 def _settle(draft: Draft, edge: Edge, state: str) -> None:
     """A refusal that stands for as long as its task does or, with no task, for the waiting time."""
     data = edge.carried()
     if data["task"] is None:
-        _renew(
-            draft, edge, draft.now + data["terms"]["wait_seconds"] * times.SECOND, state=state, rests_on=[]
-        )
+        _renew(draft, edge, _deadline(draft, data["terms"]["wait_seconds"]), state=state, rests_on=[])
     elif data["task"] in draft.graph.tasks.edges:
         _renew(draft, edge, None, state=state, rests_on=[task_key(data["task"])])
     else:
         draft.end([edge], state)
+
+
+def _deadline(draft: Draft, seconds: int) -> int:
+    return draft.now + min(seconds * times.SECOND, times.LONGEST)
 
 
 def _renew(draft: Draft, edge: Edge, expires_at: int | None, **changes: object) -> None:

@@ -41,12 +41,16 @@ def charge_budgets(
     ledger: Ledger,
 ) -> Charges | Finding:
     """What to add to each task that has a limit, or the denial."""
+    if not (tool.charges or extra or (task and task.is_budgeted)):
+        return {}
     try:
         cost = _cost(graph, tool, args, extra)
     except InvalidInput as error:
         return denial("invalid_request", "budget", str(error))
     charges: Charges = {}
     for hop in task.chain if task and task.is_budgeted else ():
+        if not hop.budget:
+            continue
         limited = {name: amount for name, amount in cost.items() if name in hop.budget}
         for name, amount in limited.items():
             if EXACT.add(ledger.total(spent_key(hop), name), amount) > Decimal(hop.budget[name]):
@@ -70,7 +74,7 @@ def budget_left(task: TaskNode, ledger: Ledger) -> Amounts:
 def _cost(graph: TenantGraph, tool: Tool, args: Json, extra: Mapping[str, str]) -> Amounts:
     cost = {STEPS: Decimal(1)}
     for name, charge in tool.charges.items():
-        cost[name] = _charged_argument(args, charge) if isinstance(charge, str) else parse_amount(charge)
+        cost[name] = _charged_argument(args, charge) if isinstance(charge, str) else charge
     for name, amount in extra.items():
         if name not in (STEPS, "cost") and not any(name in other.charges for other in graph.tools.values()):
             raise InvalidInput(

@@ -23,6 +23,7 @@ from narrowgate.graph.policy.predicates import (
     Expression,
     Members,
     compile_predicate,
+    for_actor,
     language,
 )
 from narrowgate.graph.policy.sections import Capability
@@ -87,7 +88,6 @@ class _Pass(NamedTuple):
 
     known: dict[str, Any]
     rules: tuple[int, ...]
-    any_fires: Predicate | None
     variables: frozenset[str]
 
 
@@ -98,6 +98,9 @@ class Plan(NamedTuple):
     passes: tuple[_Pass, ...]
     args: frozenset[str] | None
     facts: frozenset[str] | None
+    any_fires: Predicate | None  # all the passes in one expression
+    variables: frozenset[str]  # what it reads
+    known: dict[str, Any]  # those of them that the plan fixes
 
 
 class Checkpoints:
@@ -107,7 +110,6 @@ class Checkpoints:
         self._catalog = catalog
         self.plan = lru_cache(_CACHED_PLANS)(self._plan)
         self.about = lru_cache(_CACHED_PLANS)(self._about)
-        self._disjunction = lru_cache(_CACHED_PLANS)(self._compile_disjunction)
 
     def evaluate(
         self, name: str, call: Call, actors: Sequence[Actor], extra: Mapping[str, Any]
@@ -120,7 +122,7 @@ class Checkpoints:
         if plan.passes:
             args, facts = _only(call.args, plan.args), _only(call.facts, plan.facts)
             values = {"args": args, "facts": facts, "principal": call.principal, **extra}
-            for step in plan.passes:
+            for step in () if _none_fires(plan, values, call.resources) else plan.passes:
                 for index, result in self._run(step, values, call.resources):
                     results[index] = result and results.get(index, True)
         return [(self.rules[index], results[index]) for index in sorted(results)]
@@ -143,9 +145,10 @@ class Checkpoints:
         each = [{"resource": resource} for resource in resources] if "resource" in step.variables else []
         if len(each) > 1 and len(each) * len(repr(bound)) > _REREAD_CHARACTERS:
             bound = {name: value for name, value in bound.items() if name not in ("args", "facts")}
+        any_fires = _disjunction(tuple(self.rules[i].compiled.cel for i in step.rules)) if each[1:] else None
         for resource in each or [{}]:
             bindings = language().bind(bound | resource)
-            if step.any_fires and step.any_fires.holds(bindings) is False:
+            if any_fires and any_fires.holds(bindings) is False:
                 continue
             for index in step.rules:
                 result = self.rules[index].compiled.predicate.holds(bindings)
@@ -163,9 +166,11 @@ class Checkpoints:
         fired: list[int] = []
         passes: list[_Pass] = []
         seen: set[tuple[Any, ...]] = set()
+        terms: list[str] = []
+        fixed = self._tool_variables(action) | {"environment": environment}
         # With no actor the rules still run, and those that ask about one cannot be evaluated.
         for who in [actor._asdict() | {"pattern": actor.pattern or ""} for actor in actors] or [{}]:
-            known = self._tool_variables(action) | who | {"environment": environment}
+            known = fixed | who
             bindings = language().bind(known)
             still_open = []
             for index in candidates:
@@ -177,9 +182,12 @@ class Checkpoints:
                     fired += [index] if result else []
                     still_open += [index] if result is None else []
             passes += self._passes(known, still_open)
+            terms += (for_actor(self.rules[index].compiled, who) for index in still_open)
         read = [self.rules[index].compiled for step in passes for index in step.rules]
         args, facts = names_read([c.args for c in read]), names_read([c.facts for c in read])
-        return Plan(tuple(fired), tuple(passes), args, facts)
+        variables = frozenset().union(*(compiled.variables for compiled in read)).difference(ACTOR_VARIABLES)
+        any_fires = _disjunction(tuple(dict.fromkeys(terms))) if terms else None
+        return Plan(tuple(fired), tuple(passes), args, facts, any_fires, variables, _only(fixed, variables))
 
     def _passes(self, known: dict[str, Any], indexes: list[int]) -> Iterator[_Pass]:
         # Apart, so that a call with many resources repeats only the rules that read one.
@@ -190,16 +198,7 @@ class Checkpoints:
             if rules:
                 variables = frozenset().union(*(self.rules[index].compiled.variables for index in rules))
                 needed = {name: value for name, value in known.items() if name in variables}
-                yield _Pass(needed, rules, self._disjunction(rules), variables)
-
-    def _compile_disjunction(self, rules: tuple[int, ...]) -> Predicate | None:
-        """False only if every rule is: `||` hides an error only behind a term that is true."""
-        if len(rules) < 2:
-            return None
-        try:
-            return language().compile(" || ".join(f"({self.rules[index].compiled.cel})" for index in rules))
-        except InvalidInput:  # together they pass the library's limit on size or depth
-            return None
+                yield _Pass(needed, rules, variables)
 
     def _tool_variables(self, action: str) -> dict[str, Any]:
         entry = self._catalog.get(action)
@@ -208,6 +207,27 @@ class Checkpoints:
         stated = {name: getattr(entry, name) for name in CATALOG_VARIABLES}
         derived = {"side_effect": entry.effect, "sandboxed": entry.in_sandbox}
         return {**stated, **derived, "mcp_server": entry.mcp_server or "", "action": action}
+
+
+@lru_cache(_CACHED_PLANS)
+def _disjunction(terms: tuple[str, ...]) -> Predicate | None:
+    """False only if every term is: `||` hides an error only behind a term that is true."""
+    try:
+        return language().compile(" || ".join(f"({term})" for term in terms))
+    except InvalidInput:  # as when together they pass the library's limit on size or depth
+        return None
+
+
+def _none_fires(plan: Plan, values: dict[str, Any], resources: Sequence[str]) -> bool:
+    """False proves nothing."""
+    if plan.any_fires is None:
+        return False
+    bound = plan.known | _only(values, plan.variables)
+    if "resource" in plan.variables:
+        if len(resources) != 1:
+            return False
+        bound["resource"] = resources[0]
+    return plan.any_fires.holds(language().bind(bound)) is False
 
 
 def names_read(uses: Sequence[Members]) -> frozenset[str] | None:

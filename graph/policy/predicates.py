@@ -1,6 +1,8 @@
 """The predicates of checkpoints: CEL, with `and`, `or` and `not` as words, and what each one reads."""
 
+import json
 import re
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Annotated, NamedTuple
 
@@ -66,6 +68,17 @@ def compile_predicate(text: str) -> Compiled:
     uses = [at for at, token in enumerate(tokens) if token in _VARIABLES and not _is_member(tokens, at)]
     args, facts = (_members(tokens, [at for at in uses if tokens[at] == name]) for name in ("args", "facts"))
     return Compiled(cel, predicate, frozenset(tokens[at] for at in uses), args, facts)
+
+
+def for_actor(compiled: Compiled, actor: Mapping[str, object]) -> str:
+    """The predicate's CEL with the actor's values written in. It does not compile if a macro rebinds one."""
+    tokens = _TOKEN.findall(compiled.cel)
+    return " ".join(
+        json.dumps(actor[token], ensure_ascii=False)
+        if token in actor and not _is_member(tokens, at)
+        else token
+        for at, token in enumerate(tokens)
+    )
 
 
 def _as_cel(tokens: list[str]) -> list[str]:

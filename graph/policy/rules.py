@@ -6,6 +6,7 @@ order of their rules; the strictest decides, and among denials the first gives t
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
+from functools import lru_cache
 from typing import Any
 
 from narrowgate.graph.policy.bundle import Bundle
@@ -37,15 +38,28 @@ _USUAL_AUDIT = ("checkpoint", "policy_requirement", "predicate_result", "action"
 
 
 def table_findings(bundle: Bundle, call: Call, actors: Sequence[Actor]) -> list[Finding]:
-    findings = []
     requester = call.args.get("requester_id")
     if (
-        bundle.has_tool_table
-        and requester not in (None, "")
+        requester not in (None, "")
+        and bundle.has_tool_table
         and not names_principal(requester, call.principal)
     ):
-        message = "requester_id must be the task's principal"
-        findings.append(denial("requester_principal_mismatch", "cap_407", message))
+        return [
+            denial("requester_principal_mismatch", "cap_407", "requester_id must be the task's principal")
+        ]
+    if call.facts:
+        return _table(bundle, call, actors)
+    return list(_table_without_facts(bundle, call.action, tuple(actors)))
+
+
+@lru_cache(maxsize=4096)
+def _table_without_facts(bundle: Bundle, action: str, actors: tuple[Actor, ...]) -> tuple[Finding, ...]:
+    """The table reads no argument, and the principal only to compare it with a fact."""
+    return tuple(_table(bundle, Call(action, (), {}, {}, "", ""), actors))
+
+
+def _table(bundle: Bundle, call: Call, actors: Sequence[Actor]) -> list[Finding]:
+    findings = []
     reviewers = default_reviewers(bundle, call)
     if row := table_row(bundle, call.action, reviewers):
         findings.append(row)
@@ -92,10 +106,11 @@ def always_denies(
 ) -> bool:
     """Whether every call of the tool is denied, whatever its resources, arguments and facts."""
     fixed = (table_row(bundle, action, ()), *worker_findings(bundle, action, actors, ()))
-    if any(finding and finding.outcome == "deny" for finding in fixed):
-        return True
     rules = bundle.checkpoints.certain("tool_execution", action, actors, principal, environment)
-    return any(rule.action == "deny" and not rule.judge for rule in rules)
+    certain = {finding.outcome for finding in fixed if finding} | {r.action for r in rules if not r.judge}
+    if "deny" in certain:
+        return True
+    return bool(certain & {"approval_required", "require_approval"}) and not bundle.terms(action).can_be_met
 
 
 def default_reviewers(bundle: Bundle, call: Call) -> tuple[str, ...]:

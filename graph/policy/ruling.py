@@ -33,7 +33,7 @@ class Asked(NamedTuple):
     edge: Edge | None  # the one that is open for it, if any
 
 
-@dataclass
+@dataclass(slots=True)
 class Ruling:
     call: Call
     bound: Bound
@@ -64,6 +64,8 @@ class Ruling:
         return found
 
     def rule_of(self, bundle: Bundle) -> str | None:
+        if not self.findings:
+            return None
         strictest = _strictest([finding for source, finding in self.findings if source is bundle])
         return strictest.rule if strictest else None
 
@@ -73,7 +75,8 @@ class Ruling:
             self.findings.append(entry)
             if entry[1].outcome == "deny":
                 break
-        self.decisive = _strictest([finding for _, finding in self.findings if finding.reason != "audited"])
+        if self.findings:
+            self.decisive = _strictest([found for _, found in self.findings if found.reason != "audited"])
 
 
 def rule_on_call(
@@ -90,15 +93,19 @@ def rule_on_call(
 
     def stages() -> Iterator[Found]:
         for bundle, actors in bound:
-            yield from ((bundle, finding) for finding in table_findings(bundle, call, actors))
+            for finding in table_findings(bundle, call, actors):
+                yield bundle, finding
+        demands_key = None
         for bundle, actors in bound:
-            yield from ((bundle, f) for f in checkpoint_findings(bundle, "tool_execution", call, actors))
-        demands_key = next((bundle for bundle, _ in bound if bundle.needs_idempotency_key(call.action)), None)
+            for finding in checkpoint_findings(bundle, "tool_execution", call, actors):
+                yield bundle, finding
+            if demands_key is None and bundle.needs_idempotency_key(call.action):
+                demands_key = bundle
         if repeat := repeats.find_repeat(graph, call, task, demands_key is not None, ledger):
             yield demands_key, repeat
         for bundle, _ in bound:
-            found = trajectory_findings(bundle, graph.tenant, call, task, now, ledger, ruling.charges)
-            yield from ((bundle, finding) for finding in found)
+            for finding in trajectory_findings(bundle, graph.tenant, call, task, now, ledger, ruling.charges):
+                yield bundle, finding
         charges = charge_budgets(graph, graph.tools[call.action], call.args, charge, task, ledger)
         if isinstance(charges, Finding):
             yield None, charges
@@ -129,7 +136,7 @@ def _consult_approval(
     graph: TenantGraph, request: Request, ruling: Ruling, subject_matter: list[object], now: int
 ) -> None:
     call, terms = ruling.call, _merged_terms(ruling)
-    if not terms.pause_allowed or "approved" not in terms.allowed_decisions or not terms.reviewers:
+    if not terms.can_be_met:
         ruling.decisive = denial(
             "approval_unavailable", "approval", "this call needs an approval that it may not wait for"
         )

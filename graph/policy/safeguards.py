@@ -162,8 +162,10 @@ def _authorization(
         yield Finding("approval_required", "human_approval_mode", "authorization_mode", message, reviewers)
     elif mode == "user_delegated":
         yield from _user_delegation(bundle, call)
-        if actors and actors[-1].depth:
-            yield from _inheritance(bundle, call, actors[-1])
+        # Each of them, or a worker could pass on what it may not use.
+        for worker in actors:
+            if worker.depth:
+                yield from _inheritance(bundle, call, worker)
 
 
 def _user_delegation(bundle: Bundle, call: Call) -> Iterator[Finding]:
@@ -189,6 +191,9 @@ def _inheritance(bundle: Bundle, call: Call, worker: Actor) -> Iterator[Finding]
         runtime.subagent_inheritance if runtime else None,
         bundle.orchestration.worker_inheritance_policy if bundle.orchestration else None,
     } - {None, "inherit"}
-    if "denied" in policies or (policies and call.facts.get("delegated_to") != worker.subject):
+    named = call.facts.get("delegated_to")
+    if "denied" in policies or (
+        policies and worker.subject not in (named if type(named) is list else [named])
+    ):
         message = f"the user's delegated authorization does not pass to {worker.subject}"
         yield denial("delegation_not_inherited", "subagent_inheritance", message)

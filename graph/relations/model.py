@@ -1,7 +1,7 @@
 """A validated relation model."""
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from narrowgate.graph.errors import InvalidInput, quoted
@@ -72,6 +72,15 @@ class RelationModel:
             self.relations_of(type.removesuffix(":*"))
             starts = [rule for rule in self._graph if kind in rule.direct or f"{kind}:*" in rule.direct]
         return reachable(self._graph, starts) & reachable(self._graph.reverse(copy=False), [goal])
+
+    @cached_property
+    def excluding(self) -> frozenset[tuple[str, str]]:
+        """The types and relations whose tuples can feed what a `but not` takes away."""
+        excluded = [rule.operands[1] for rule in self._graph if rule.operator == "but not"]
+        rules = reachable(self._graph.reverse(copy=False), excluded)
+        return frozenset(
+            (rule.type, name) for rule in rules for name in (rule.relation, *(k.relation for k in rule.links))
+        )
 
     def check_tuple(self, fact: RelationTuple) -> None:
         """Raises InvalidInput unless the model admits this tuple."""

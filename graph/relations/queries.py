@@ -32,6 +32,13 @@ class UserList(NamedTuple):
     users: list[str]
     excluded: list[str]
 
+    def to_dict(self) -> dict[str, list[str]]:
+        return self._asdict()
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, list[str]]) -> "UserList":
+        return cls(data["users"], data["excluded"])
+
 
 def prove(
     model: RelationModel,

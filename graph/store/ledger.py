@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from sqlalchemy import bindparam, delete, or_, select, update
+from sqlalchemy import bindparam, delete, func, or_, select, update
 
 from narrowgate.graph import times
 from narrowgate.graph.approval import Approval
@@ -23,13 +23,14 @@ _ALL = Statement(_APPROVALS)
 _IN_STATE = Statement(_APPROVALS.where(_A.state == bindparam("wanted")))
 _BY_ID = Statement(_APPROVALS.where(_A.id == bindparam("approval")))
 _PUT = upsert(APPROVALS, "record")
+_STATE = func.coalesce(_A.state, "")  # the bare column would draw PostgreSQL to the index on it
 _SET_STATE = Statement(
     update(APPROVALS)
     .values(state=bindparam("new_state"), expires_at=bindparam("new_end"))
     .where(
         _A.tenant == TENANT,
         _A.id == bindparam("approval"),
-        or_(_A.state == "pending", _A.state == "approved"),
+        or_(_STATE == "pending", _STATE == "approved"),
     )
 )
 

@@ -133,4 +133,4 @@ def _context(text: str) -> Any:
     try:
         return parse_document(text.encode(), Path("cell.json")).data
     except InvalidInput as error:
-        raise InvalidInput(error.under("condition_context")) from None
+        raise InvalidInput(Fault(f.message, ("condition_context", *f.path)) for f in error.faults) from None
