@@ -1,16 +1,18 @@
 """What a model takes from other files: policy bundles, and an OpenFGA store."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from narrowgate.graph import relating
 from narrowgate.graph.draft import Draft
 from narrowgate.graph.edges import Edge
-from narrowgate.graph.errors import InvalidInput, quoted
+from narrowgate.graph.errors import Fault, InvalidInput, quoted
 from narrowgate.graph.policy import active
+from narrowgate.graph.relations import RelationModel, RelationTuple
 from narrowgate.loaders.bundles import locate_faults, read_bundle
 from narrowgate.loaders.documents import Document, Source
 from narrowgate.loaders.fga import read_store
+from narrowgate.loaders.fga.tuples import listed_tuples
 
 Import = Callable[[Draft, str], list[Edge]]
 
@@ -18,7 +20,7 @@ Import = Callable[[Draft, str], list[Edge]]
 def import_bundle(
     document: Document, tool_args: Mapping[str, frozenset[str] | None], entry: object
 ) -> Import:
-    source: Source = entry if isinstance(entry, Mapping) else _beside(document, entry)
+    source = beside(document, entry)
     bundle = read_bundle(source, tool_args=tool_args)
 
     def edges(draft: Draft, owner: str) -> list[Edge]:
@@ -33,22 +35,39 @@ def import_bundle(
 
 def import_relations(document: Document, entry: object) -> Import:
     """`entry` is the path of a store file, or a mapping that holds a store's `model` and `tuples`."""
-    return import_store(entry if isinstance(entry, Mapping) else _beside(document, entry))
+    return import_store(beside(document, entry))
 
 
 def import_store(source: Source) -> Import:
-    store = read_store(source)
+    model, tuples = _read_relations(source)
 
     def edges(draft: Draft, owner: str) -> list[Edge]:
         return [
-            relating.model_edge(draft, store.model, owner),
-            *(relating.tuple_edge(draft, t, owner) for t in store.tuples),
+            relating.model_edge(draft, model, owner),
+            *(relating.tuple_edge(draft, t, owner) for t in tuples),
         ]
 
     return edges
 
 
-def _beside(document: Document, entry: object) -> Path:
+def _read_relations(source: Source) -> tuple[RelationModel, Sequence[RelationTuple]]:
+    """In a mapping, `model` may also be in OpenFGA's JSON form, which is how a client sends it."""
+    if not (isinstance(source, Mapping) and isinstance(source.get("model"), Mapping)):
+        store = read_store(source)
+        return store.model, store.tuples
+    if unknown := [key for key in source if key not in ("name", "description", "model", "tuples")]:
+        raise InvalidInput(Fault("does not go with a model in JSON form", (str(key),)) for key in unknown)
+    try:
+        model = RelationModel.from_dict(source["model"])
+    except InvalidInput as error:
+        raise InvalidInput(error.under("model")) from None
+    return model, listed_tuples(Document(source), ("tuples",), source.get("tuples"), model)
+
+
+def beside(document: Document, entry: object) -> Source:
+    """A mapping stands for itself, and a path is relative to the document."""
+    if isinstance(entry, Mapping):
+        return entry
     if not isinstance(entry, str | Path):
         raise InvalidInput(f"expected a path, not {quoted(entry)}")
     return (document.file.parent if document.file else Path()) / entry

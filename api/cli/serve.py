@@ -1,1 +1,49 @@
-"""The serve commands."""
+"""serve."""
+
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from narrowgate.api.cli.common import Store, command
+from narrowgate.api.cli.output import say, say_json
+from narrowgate.graph.access.keys import RELATION
+from narrowgate.graph.errors import InvalidInput, Unavailable
+from narrowgate.graph.store.connection import connect
+from narrowgate.graph.store.history import list_tenants
+from narrowgate.graph.store.secrets import has_edge
+
+
+@command("serve")
+def serve(
+    as_json: bool,
+    db: Annotated[
+        str | None, typer.Option(help="The store; else NARROWGATE_DB, else narrowgate.db.", metavar="URL")
+    ] = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="With 0, any free port.", min=0, max=65_535)] = 8700,
+    workers: Annotated[int, typer.Option(help="How many processes.", min=1, max=256)] = 1,
+) -> None:
+    """Serve every tenant of the store over HTTP, until SIGTERM or Ctrl-C."""
+    try:
+        from narrowgate.api.http import server
+    except ImportError as error:
+        raise Unavailable("serve needs FastAPI and uvicorn: pip install 'narrowgate[server]'") from error
+    url = Store(db).url
+    with server.listen(host, port) as listener:
+        with closing(connect(url)) as store:
+            if store.is_memory:
+                raise InvalidInput("a server needs a store in a file or on PostgreSQL, and not in memory")
+            tenants = list_tenants(store)
+            has_key = any(has_edge(store, tenant, RELATION) for tenant in tenants)
+        if not has_key:
+            # The URL is not repeated: it may hold a password.
+            options = " --db URL" * (db is not None) + " --tenant NAME" * (len(tenants) != 1)
+            say("The store has no API key yet, and every call needs one. Make the first with:", stderr=True)
+            say(f"  narrowgate keys create --role admin{options}", stderr=True)
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        if as_json:
+            say_json({"url": address})
+        else:
+            say(f"serving on {address}")
+        server.serve(url, listener, workers)

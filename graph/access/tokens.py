@@ -122,7 +122,6 @@ def _entries(edge: Edge | None, now: int) -> list[Json]:
     return [e for e in edge.carried()["keys"] if now < e.get("until", times.NEVER)] if edge else []
 
 
-@lru_cache(maxsize=1024)
 def claimed_tenant(token: str) -> str | None:
     """Only says whose keys to try."""
     try:

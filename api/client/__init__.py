@@ -1,0 +1,124 @@
+"""Gate's calls, made on a server. httpx is imported late, as it is an extra."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import NoneType
+from typing import TYPE_CHECKING, Any, Self
+
+from narrowgate.api.client import wire
+from narrowgate.api.client.call import Call
+from narrowgate.api.client.calls import Calls
+from narrowgate.api.client.prepare import Prepared
+from narrowgate.api.enforce.guard import GuardCalls
+from narrowgate.graph.access.callers import tenant_of
+from narrowgate.graph.errors import InvalidInput, Unavailable
+from narrowgate.graph.values import Json, from_json
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+    import httpx
+
+
+class _Remote(Calls, GuardCalls):
+    _http: Any
+    _transport: str  # the name of httpx's class
+
+    def __init__(self, url: str, token: str, *, timeout: float = 30, ssl: "SSLContext | None" = None) -> None:
+        """`token` is an API key or a task token. `ssl` is for a private authority or a client certificate."""
+        try:
+            import httpx
+        except ImportError as error:
+            raise Unavailable("a client needs httpx: pip install 'narrowgate[client]'") from error
+        if (
+            not isinstance(token, str)
+            or not (token := token.strip())
+            or not (token.isascii() and token.isprintable())
+        ):
+            raise InvalidInput("the token must be the text of an API key or of a task token")
+        try:
+            base = httpx.URL(url)
+        except (TypeError, httpx.InvalidURL):
+            base = httpx.URL()
+        if base.scheme not in ("http", "https") or not base.host or base.userinfo or base.query:
+            raise InvalidInput("expected a server's URL, such as http://127.0.0.1:8700")
+        self._token, self._url = token, base
+        self._http = getattr(httpx, self._transport)(
+            base_url=base,
+            headers={"authorization": f"Bearer {token}"},
+            timeout=timeout,
+            verify=ssl or True,
+        )
+
+    @property
+    def tenant(self) -> str:
+        """The tenant that the key or token is for."""
+        return tenant_of(self._token)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        import httpx
+
+        if self._http.is_closed:
+            raise Unavailable("the client is closed")
+        try:
+            yield
+        except httpx.InvalidURL:
+            raise InvalidInput("the arguments are too long for a query") from None
+        except httpx.HTTPError as error:
+            raise Unavailable(f"the server at {self._url} cannot be reached: {error!r}") from error
+
+    def _result(self, call: Call[Any, Any], prepared: Prepared, response: "httpx.Response") -> Any:
+        status, is_silent = response.status_code, call.hints["return"] is NoneType
+        try:
+            if status == (204 if is_silent else 200):
+                return None if is_silent else call.load(from_json(response.text), prepared)
+            error = wire.error_of(status, from_json(response.text))
+        except Exception:
+            raise Unavailable(f"the answer from {self._url} (status {status}) cannot be read") from None
+        raise prepared.locate(error.faults) if isinstance(error, InvalidInput) else error
+
+
+class Client(_Remote):
+    """A Gate on a server: the same calls, results and errors. Safe to share between threads.
+
+    A server that cannot be reached, or whose answer cannot be read, raises Unavailable.
+    """
+
+    _transport = "Client"
+
+    def _send(self, call: Call[Any, Any], args: tuple[Any, ...], kwargs: Json) -> Any:
+        prepared = call.bind(args, kwargs)
+        with self._reaching():
+            response = self._http.request(**call.request(prepared))
+        return self._result(call, prepared, response)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Remote):
+    """Like Client, with every call awaited."""
+
+    _transport = "AsyncClient"
+
+    async def _send(self, call: Call[Any, Any], args: tuple[Any, ...], kwargs: Json) -> Any:
+        prepared = call.bind(args, kwargs)
+        with self._reaching():
+            response = await self._http.request(**call.request(prepared))
+        return self._result(call, prepared, response)
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

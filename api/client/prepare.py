@@ -1,0 +1,61 @@
+"""What a client does to some calls' arguments before they can travel."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import NamedTuple
+
+from narrowgate.graph.errors import Fault, InvalidInput
+from narrowgate.graph.policy.budgets import parse_charge
+from narrowgate.graph.request import Request, parse_request
+from narrowgate.graph.values import Json, parse_json
+from narrowgate.loaders.bundles import locate_faults
+from narrowgate.loaders.documents import read_document
+from narrowgate.loaders.inline import inline_bundle, inline_model
+
+
+class Prepared(NamedTuple):
+    arguments: Json
+    request: Request | None = None  # what a decision is about, before the server redacts it
+    locate: Callable[[Iterable[Fault]], InvalidInput] = InvalidInput  # gives faults their files and lines
+
+
+def question(arguments: Json) -> Prepared:
+    """Whatever a model made up must reach the server, to be denied and logged there."""
+    if (task := arguments.get("task")) is not None:
+        arguments["task"] = getattr(task, "id", task) or ""
+    names = arguments.pop("resources", ...)
+    sent = {
+        name: _or_invalid(parse_charge if name == "charge" else parse_json, value)
+        for name, value in arguments.items()
+    }
+    if names is not ...:
+        is_list = isinstance(names, Iterable) and not isinstance(names, str)
+        sent["resources"] = [_or_invalid(parse_json, name) for name in names] if is_list else names
+    asked = {"action": "any"} | {name: value for name, value in arguments.items() if value is not None}
+    return Prepared(sent, parse_request(*map(asked.get, Request._fields[:7])))
+
+
+def _or_invalid(parse: Callable[[object], object], value: object) -> object:
+    """A list stands in for what JSON cannot carry, as no part of a request may be one."""
+    try:
+        return None if value is None else parse(value)
+    except Exception:
+        return []
+
+
+def token(arguments: Json) -> Prepared:
+    text = arguments["token"]
+    return Prepared(arguments | {"token": text if isinstance(text, str) and text.isascii() else ""})
+
+
+def model(arguments: Json) -> Prepared:
+    document = read_document(arguments["source"])
+    if arguments.get("name") is None and document.file:
+        arguments["name"] = document.file.stem
+    return Prepared(arguments | {"source": inline_model(document)}, locate=document.error)
+
+
+def bundle(arguments: Json) -> Prepared:
+    source = arguments["path"]
+    locate = InvalidInput if isinstance(source, Mapping) else partial(locate_faults, source)
+    return Prepared({"path": inline_bundle(source)}, locate=locate)

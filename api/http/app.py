@@ -1,0 +1,145 @@
+"""The service as an ASGI application. Its routers reach the tenants through `request.app.node`."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib import metadata
+
+from fastapi import APIRouter, FastAPI, Request
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import Message, Receive, Scope, Send
+
+from narrowgate.api.client import wire
+from narrowgate.api.client.calls import Calls
+from narrowgate.api.http import checks, limits, oauth, openapi, routes
+from narrowgate.api.http.messages import json_response, problem_response
+from narrowgate.api.http.node import Node
+from narrowgate.graph.engine import Clock
+from narrowgate.graph.errors import NarrowgateError, Unavailable
+from narrowgate.graph.store.history import History
+from narrowgate.graph.values import Json
+
+_log = logging.getLogger("uvicorn.error")
+_READY_SECONDS = 2
+_CHECK = Calls.check.path
+_HEADERS = (b"content-type", b"application/json"), (b"cache-control", b"no-store")
+_STATUS = openapi.object_of({"status": str})
+probes = APIRouter()
+
+
+class Service(FastAPI):
+    node: Node  # from the start of the application's life
+
+    def __init__(
+        self, url: str, *, clock: Clock | None = None, idle_seconds: float = limits.IDLE_SECONDS
+    ) -> None:
+        super().__init__(
+            title="Narrowgate",
+            summary="An authorization graph for AI agents, in which a handoff can only narrow rights.",
+            version=metadata.version("narrowgate"),
+            # Those pages would run scripts from another host.
+            docs_url=None,
+            redoc_url=None,
+            redirect_slashes=False,
+            lifespan=Service._life,
+        )
+        self._settings, self._quiet_until = (url, clock, idle_seconds), 0.0
+        for kind in (NarrowgateError, HTTPException, ClientDisconnect, Exception):
+            self.add_exception_handler(kind, self._on_error)
+        for router in (checks.router, routes.router, oauth.router, probes):
+            self.include_router(router)
+
+    @asynccontextmanager
+    async def _life(self) -> AsyncIterator[None]:
+        self.node = await asyncio.to_thread(Node, *self._settings)
+        dropping = asyncio.create_task(self.node.drop_idle_tenants())
+        try:
+            yield
+        finally:
+            dropping.cancel()
+            await asyncio.to_thread(self.node.close)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await super().__call__(scope, receive, send)
+        started, route = time.perf_counter(), _CHECK
+        if scope["path"] == _CHECK and scope["method"] == "POST":
+            status = await self._check(scope, receive, send)
+        else:
+            status = await self._route(scope, receive, send)
+            route = getattr(scope.get("route"), "path", "other")
+        self.node.metrics.requests(route, status).observe(time.perf_counter() - started)
+        return None
+
+    async def _check(self, scope: Scope, receive: Receive, send: Send) -> int:
+        """FastAPI's routing and middleware would cost more than the check."""
+        try:
+            body = await checks.check_one(self.node, scope, receive)
+        except (NarrowgateError, ClientDisconnect) as error:
+            response = await self._on_error(None, error)
+            await response(scope, receive, send)
+            return response.status_code
+        headers = [*_HEADERS, (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+        return 200
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> int:
+        status = 500
+
+        async def note_status(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await super().__call__(scope, receive, note_status)
+        except Exception:  # answered already
+            _log.exception("a request failed")
+        return status
+
+    async def _on_error(self, request: Request | None, error: Exception) -> Response:
+        if isinstance(error, Unavailable) and time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + 1
+            _log.error("%s", error)
+        if isinstance(error, NarrowgateError):
+            return problem_response(wire.problem_of(error))
+        if isinstance(error, HTTPException):
+            response = problem_response(wire.problem(error.status_code, "no_route", error.detail))
+            response.headers.update(error.headers or {})
+            return response
+        if isinstance(error, ClientDisconnect):
+            return Response(status_code=400)
+        return problem_response(wire.problem(500, "internal_error", "the server failed; see its log"))
+
+    def openapi(self) -> Json:
+        document = super().openapi()
+        for section, entries in openapi.components().items():
+            document.setdefault("components", {}).setdefault(section, {}).update(entries)
+        return document
+
+
+@probes.get("/healthz", **openapi.operation("healthz", "The process answers.", None, result=_STATUS))
+async def healthz() -> Response:
+    return json_response({"status": "ok"})
+
+
+@probes.get("/readyz", **openapi.operation("readyz", "The store answers; else 503.", None, result=_STATUS))
+async def readyz(request: Request) -> Response:
+    node: Node = request.app.node
+    try:
+        await asyncio.wait_for(node.read_store(lambda store: History(store, "").head()), _READY_SECONDS)
+    except TimeoutError:
+        raise Unavailable(f"the store did not answer in {_READY_SECONDS} seconds") from None
+    return json_response({"status": "ok"})
+
+
+@probes.get("/metrics", operation_id="metrics", response_class=PlainTextResponse)
+def metrics(request: Request) -> Response:
+    """Counts and times, for Prometheus."""
+    return Response(request.app.node.metrics.render(), media_type=CONTENT_TYPE_LATEST)

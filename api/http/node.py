@@ -1,0 +1,218 @@
+"""One process's tenants: loaded on first use, each with threads of its own, and dropped when idle.
+
+The event loop never touches the store, so a tenant that waits for it holds up no other.
+"""
+
+import asyncio
+import gc
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
+
+from starlette.types import Receive, Scope
+
+from narrowgate.api.gate import Gate
+from narrowgate.api.http import limits, messages
+from narrowgate.api.http.metrics import Metrics
+from narrowgate.graph.access.callers import FORBIDDEN, Caller, identify, identify_in_store, tenant_of
+from narrowgate.graph.decision import Decision
+from narrowgate.graph.engine import ACTOR, Clock, Engine
+from narrowgate.graph.errors import Refused, Unavailable
+from narrowgate.graph.request import Request
+from narrowgate.graph.store.connection import Connection, connect
+from narrowgate.graph.store.history import History
+from narrowgate.graph.times import parse_moment
+
+T = TypeVar("T")
+Roles = Collection[str]
+Ask = Callable[[Caller], Sequence[Request]]
+
+_TENANT_THREADS = 4
+_SHARING_CHECKS = 256
+_UNVERIFIED_BYTES = 64 * 1024
+
+
+class Node:
+    def __init__(self, url: str, clock: Clock | None, idle_seconds: float) -> None:
+        self.url, self.clock, self.metrics = url, clock, Metrics()
+        self._idle_seconds = idle_seconds
+        self._tenants: dict[str, _Tenant] = {}
+        # For what is asked of a tenant that need not be loaded.
+        self._store, self._store_thread = connect(url), ThreadPoolExecutor(1, "narrowgate")
+
+    def now(self) -> int:
+        return time.time_ns() // 1000 if self.clock is None else parse_moment(self.clock())
+
+    async def receive(
+        self, scope: Scope, receive: Receive, roles: Roles, limit: int = limits.BODY_BYTES
+    ) -> tuple[str, bytes]:
+        """A request's credential, for `run` or `check` to verify, and its body."""
+        credential, length = messages.credential_and_length(scope)
+        tenant_of(credential)
+        if length is not None and length > limit:
+            raise messages.too_large(limit)
+        if length is None or length > _UNVERIFIED_BYTES:
+            if scope["method"] == "GET":
+                return credential, b""
+            await self.run(credential, roles, lambda *_: None)  # a stranger cannot fill the memory
+        return credential, await messages.read_body(receive, limit)
+
+    async def run(self, credential: str, roles: Roles, work: Callable[[Gate, Caller], T]) -> T:
+        """Do `work` in a thread, on the gate of the caller's tenant, if the caller has one of the roles."""
+        tenant = await self._tenant(credential)
+        return await tenant.run(credential, roles, work)
+
+    async def check(self, credential: str, roles: Roles, ask: Ask) -> tuple[Caller, list[Decision]]:
+        """Decide what `ask` returns. Concurrent checks share one read of the store and one commit."""
+        tenant = self._tenants.get(tenant_of(credential)) or await self._tenant(credential)
+        caller, decisions = await tenant.enqueue(_Question(credential, roles, ask))
+        for decision in decisions:
+            self.metrics.decisions(decision.outcome).inc()
+        return caller, decisions
+
+    async def read_store(self, read: Callable[[Connection], T]) -> T:
+        def locked() -> T:
+            with self._store.lock:
+                return read(self._store)
+
+        return await asyncio.get_running_loop().run_in_executor(self._store_thread, locked)
+
+    async def _tenant(self, credential: str) -> "_Tenant":
+        name = tenant_of(credential)
+        if name not in self._tenants:
+            await self.read_store(
+                lambda store: identify_in_store(History(store, name), credential, self.now())
+            )
+        if name not in self._tenants:
+            self._tenants[name] = _Tenant(self, name)
+        return self._tenants[name]
+
+    async def drop_idle_tenants(self) -> None:
+        while True:
+            await asyncio.sleep(self._idle_seconds / 4)
+            before = time.monotonic() - self._idle_seconds
+            idle = [name for name, tenant in self._tenants.items() if tenant.is_idle_since(before)]
+            for tenant in [self._tenants.pop(name) for name in idle]:
+                await asyncio.to_thread(tenant.close)
+
+    def close(self) -> None:
+        while self._tenants:
+            self._tenants.popitem()[1].close()
+        self._store_thread.shutdown(cancel_futures=True)
+        self._store.close()
+
+
+class _Question:
+    __slots__ = ("answer", "ask", "caller", "count", "credential", "error", "roles")
+
+    def __init__(self, credential: str, roles: Roles, ask: Ask) -> None:
+        self.credential, self.roles, self.ask = credential, roles, ask
+        self.answer: asyncio.Future[tuple[Caller, list[Decision]]] = asyncio.Future()
+        self.caller: Caller
+        self.error: Exception | None = None
+        self.count = 0
+
+
+class _Tenant:
+    def __init__(self, node: Node, name: str) -> None:
+        self._node, self._name = node, name
+        self._threads = ThreadPoolExecutor(_TENANT_THREADS, "narrowgate")
+        self._check_thread = ThreadPoolExecutor(1, "narrowgate")  # checks never queue behind long reports
+        self._gate: Gate | None = None
+        self._opening = threading.Lock()
+        self._waiting: list[_Question] = []
+        self._checking: asyncio.Task[None] | None = None
+        self._running, self._last_used = 0, time.monotonic()
+
+    def is_idle_since(self, moment: float) -> bool:
+        return not self._running and self._checking is None and self._last_used < moment
+
+    async def run(self, credential: str, roles: Roles, work: Callable[[Gate, Caller], T]) -> T:
+        self._running += 1
+        try:
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._threads, self._run, credential, roles, work)
+        finally:
+            self._running, self._last_used = self._running - 1, time.monotonic()
+
+    def _run(self, credential: str, roles: Roles, work: Callable[[Gate, Caller], T]) -> T:
+        gate = self._open()
+        with gate._engine.reading() as now:
+            caller = _permitted(identify(gate._engine.graph, credential, now), roles)
+        actor = ACTOR.set(caller.actor)
+        try:
+            return work(gate, caller)
+        finally:
+            ACTOR.reset(actor)
+
+    def enqueue(self, question: _Question) -> asyncio.Future[tuple[Caller, list[Decision]]]:
+        self._waiting.append(question)
+        if self._checking is None:
+            self._checking = asyncio.create_task(self._answer_waiting())
+        return question.answer
+
+    async def _answer_waiting(self) -> None:
+        loop = asyncio.get_running_loop()
+        while self._waiting:
+            batch, self._waiting = self._waiting[:_SHARING_CHECKS], self._waiting[_SHARING_CHECKS:]
+            decisions, failure, start = [], None, 0
+            try:
+                decisions = await loop.run_in_executor(self._check_thread, self._decide, batch)
+                self._node.metrics.check_commits.inc(bool(decisions))
+            except Exception as error:
+                failure = error
+            for question in batch:
+                own, start = decisions[start : start + question.count], start + question.count
+                if question.answer.cancelled():
+                    continue
+                if problem := failure or question.error:
+                    question.answer.set_exception(problem)
+                else:
+                    question.answer.set_result((question.caller, own))
+        self._checking, self._last_used = None, time.monotonic()
+
+    def _decide(self, batch: list[_Question]) -> list[Decision]:
+        engine = self._open()._engine
+        return engine.check_many(_requests(engine, batch))
+
+    def _open(self) -> Gate:
+        with self._opening:
+            if self._gate is None:
+                self._gate = Gate(self._node.url, self._name, self._node.clock, create=False)
+                self._node.metrics.tenant_loads.inc()
+                gc.freeze()  # or each full collection would walk the whole graph, while requests wait
+            return self._gate
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+        self._check_thread.shutdown(cancel_futures=True)
+        if self._gate is not None:
+            with suppress(Unavailable):  # every record is in the store already
+                self._gate.close()
+            gc.unfreeze()
+
+
+def _requests(engine: Engine, batch: list[_Question]) -> Iterator[Request]:
+    """`check_many` runs this after its freshness read, which so serves for the credentials too."""
+    now, callers = engine.now(), dict[str, Caller]()
+    for question in batch:
+        try:
+            if question.credential not in callers:
+                callers[question.credential] = identify(engine.graph, question.credential, now)
+            question.caller = _permitted(callers[question.credential], question.roles)
+            requests = question.ask(question.caller)
+        except Exception as error:
+            question.error = error
+        else:
+            question.count = len(requests)
+            yield from requests
+
+
+def _permitted(caller: Caller, roles: Roles) -> Caller:
+    if caller.role not in roles:
+        holder = "a task token" if caller.token else f"a key with the role {caller.role}"
+        raise Refused(FORBIDDEN, f"{holder} may not do this; it is for {', '.join(sorted(roles))}")
+    return caller

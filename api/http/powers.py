@@ -1,0 +1,46 @@
+"""What a credential fixes about a call, beyond its role: who acts, in which task, and who approves."""
+
+from narrowgate.api.gate import Gate
+from narrowgate.graph.access.callers import FORBIDDEN, Caller
+from narrowgate.graph.access.tokens import TokenClaims
+from narrowgate.graph.errors import Refused
+from narrowgate.graph.specs import parse_task_id
+from narrowgate.graph.values import Json
+
+_FROM_THE_RUNTIME = ("facts", "pattern", "charge")
+
+
+def confine(name: str, gate: Gate, caller: Caller, arguments: Json) -> None:
+    """Fill in, or refuse, the arguments of the call `name` that are not the caller's to choose."""
+    if caller.token is not None:
+        if name == "close_task":
+            _confine_closing(gate, caller.token, arguments)
+        else:
+            as_itself(caller.token, arguments, "by" if name == "delegate" else "subject")
+    elif name == "resolve":
+        if caller.key is None or caller.key.principal is None:
+            raise Refused(FORBIDDEN, "only a key that was made with a principal can answer approvals")
+        _fix(arguments, "by", caller.key.principal, "this key")
+
+
+def as_itself(token: TokenClaims, arguments: Json, agent: str = "subject") -> None:
+    for name in _FROM_THE_RUNTIME:
+        if arguments.get(name) not in (None, {}):
+            raise Refused(FORBIDDEN, f"only the runtime supplies {name}, and a task token cannot")
+    _fix(arguments, agent, token.agent, "this token")
+    _fix(arguments, "task", token.task, "this token")
+
+
+def _fix(arguments: Json, name: str, value: str, holder: str) -> None:
+    if arguments.get(name) not in (None, value):
+        raise Refused(FORBIDDEN, f"with {holder}, {name} is {value}")
+    arguments[name] = value
+
+
+def _confine_closing(gate: Gate, token: TokenClaims, arguments: Json) -> None:
+    task = arguments["task"] = token.task if arguments.get("task") is None else arguments["task"]
+    with gate._engine.reading():
+        node = gate._engine.find_task(parse_task_id(task))
+    # The same answer whether or not the task exists.
+    if node is None or token.task not in (hop.id for hop in node.chain):
+        raise Refused(FORBIDDEN, f"this token closes only {token.task} and the tasks below it")

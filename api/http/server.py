@@ -1,0 +1,62 @@
+"""Running the service on uvicorn."""
+
+import os
+import signal
+import socket
+import tempfile
+
+import uvicorn
+from uvicorn.supervisors import Multiprocess
+
+from narrowgate.api.http import limits
+from narrowgate.api.http.app import Service
+from narrowgate.api.http.metrics import SHARED_FOLDER
+from narrowgate.graph.errors import Unavailable
+
+# Longer than a load balancer keeps an idle connection, so that it never sends on one that is closing.
+_KEEP_ALIVE_SECONDS = 75
+
+
+def from_environment() -> Service:
+    return Service(os.environ["NARROWGATE_DB"])
+
+
+def configure(app: Service | str, workers: int = 1) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        factory=isinstance(app, str),
+        workers=workers,
+        lifespan="on",
+        ws="none",
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=limits.SHUTDOWN_SECONDS,
+    )
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise Unavailable(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+
+
+def serve(url: str, listener: socket.socket, workers: int) -> None:
+    """Returns after SIGTERM or SIGINT, once the requests under way are answered."""
+    if workers == 1:
+        server = uvicorn.Server(configure(Service(url)))
+        # uvicorn raises the signal again when it is done, which would make a clean end look like a crash.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, server.handle_exit)
+        server.run([listener])
+        if not server.started and not server.should_exit:
+            raise Unavailable("the server could not start")
+        return
+    with tempfile.TemporaryDirectory(prefix="narrowgate-metrics-") as folder:
+        # Workers are spawned and not forked, so each opens the store for itself.
+        os.environ.update({"NARROWGATE_DB": url, SHARED_FOLDER: folder})
+        Multiprocess(configure(f"{__name__}:from_environment", workers), sockets=[listener]).run()
