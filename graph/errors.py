@@ -85,6 +85,8 @@ class Unavailable(NarrowgateError):
 
 def quoted(value: object) -> str:
     """A caller's value, short and printable enough for a message."""
+    if value is None:
+        return "null"
     if not isinstance(value, str):
         return f"a value of type {type(value).__name__}"
     return repr(value) if len(value) <= 80 else repr(value[:77]) + "..."

@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from narrowgate.graph import handoffs, writes
+from narrowgate.graph.cautions import cautions
 from narrowgate.graph.draft import Draft
 from narrowgate.graph.edges import LOAD, TASK_RELATIONS, Edge
 from narrowgate.graph.errors import Fault, InvalidInput, KeyPath, Refused, quoted
+from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.model import Model, ModelTask
 from narrowgate.graph.prose import listing
@@ -84,6 +86,9 @@ class _Load:
         owned = self.history.owned_by(self.owner)
         self._apply_edges(wanted, [edge for edge in owned if edge.relation not in TASK_RELATIONS])
         self._check_references()
+        for edge in self.draft.added.values():
+            if edge.relation == "ban":  # a slip in a grant shows as a denial, but one in a ban never shows
+                self.warnings += cautions(self.graph, edge, self.draft.now)
         stated = {task.spec.id for task in _every(self.model.tasks)}
         for edge in owned:
             if (
@@ -212,6 +217,7 @@ class _Load:
                     raise InvalidInput(
                         f"{spec.id} exists, and a task cannot be changed; give the new one a new id"
                     )
+                self._warn_if_ended(earlier)
             elif isinstance(spec, StartSpec):
                 self._warn_of(handoffs.start(self.draft, self.tasks, spec, spec.id, self.owner).edge)
             else:
@@ -225,6 +231,12 @@ class _Load:
         else:
             for child in task.delegations:
                 self._apply_task(child)
+
+    def _warn_if_ended(self, task: TaskNode) -> None:
+        parent_has_ended = bool(task.above) and task.edge.source not in self.graph.tasks.edges
+        if (task.closed or task.expired) and not parent_has_ended:
+            how = "was closed" if task.closed else "has expired"
+            self.warnings.append(f"{task.id} {how}, and a load reopens no task; give a new one a new id")
 
     def _warn_of(self, task: Edge) -> None:
         self.warnings += (f"{task.target}: {warning}" for warning in task.carried()["warnings"])

@@ -52,6 +52,8 @@ def normalize(text: object) -> str:
 
 
 def parse_typed(text: object, kind: str) -> str:
+    if isinstance(text, str) and ":" not in text:
+        raise InvalidInput(f"{quoted(text)} must start with {kind}:")
     name = parse_name(text)
     if not name.startswith(f"{kind}:"):
         raise InvalidInput(f"{quoted(name)} must start with {kind}:")

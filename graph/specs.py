@@ -40,6 +40,7 @@ _WORDING = {
     "int_type": "expected a whole number",
     "string_type": "expected text; in a file, put it in quotes",
     "too_short": "must not be empty; an empty list never means anything",
+    "invalid_key": "a key must be text; in a file, write a number with no comma, as in 1000",
     "recursion_loop": "is nested too deeply",
 }
 
@@ -63,6 +64,8 @@ def _fault(error: ErrorDetails) -> Fault:
 
 
 def unknown_key(key: object, known: set[str]) -> str:
+    if (before := str(key).partition(":")[0]) in known:
+        return f"unknown key; put a space after {before}:"
     close = difflib.get_close_matches(str(key)[:100], sorted(known), n=1, cutoff=0.75)
     return f"unknown key; did you mean {close[0]}?" if close else "unknown key"
 

@@ -33,6 +33,7 @@ _NUMBER = re.compile(
 )
 _JSON_SURROGATES = re.compile(rb"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 _TOO_LARGE = f"the file is over the limit of {limits.FILE_BYTES // 2**20} MiB"
+_TOO_DEEP = f"nested deeper than the limit of {limits.FILE_DEPTH}"
 _NO_KEY = object()
 
 
@@ -75,7 +76,9 @@ def read_bytes(path: Path) -> bytes:
             with path.open("rb") as file:
                 # In pieces, because one read reserves all the memory that it asks for.
                 pieces = iter(lambda: file.read(2**20), b"")
-                return b"".join(islice(pieces, limits.FILE_BYTES // 2**20 + 1))
+                content = b"".join(islice(pieces, limits.FILE_BYTES // 2**20 + 1))
+            if len(content) <= limits.FILE_BYTES:  # a pipe has no size to look at first
+                return content
         problem = _TOO_LARGE
     except (OSError, ValueError) as error:
         problem = f"cannot be read: {getattr(error, 'strerror', error)}"
@@ -83,7 +86,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def parse_document(content: bytes, file: Path) -> Document:
-    if file.suffix.lower() == ".json":
+    if is_json := file.suffix.lower() == ".json":
         content = _JSON_SURROGATES.sub(_join_surrogates, content)
     builder = _Builder(str(file))
     try:
@@ -92,19 +95,33 @@ def parse_document(content: bytes, file: Path) -> Document:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         problem = ", ".join(part for part in (error.context, error.problem) if part)
-        if "cannot start any token" in problem:
-            problem += "; indent with spaces and not tabs, and quote text that starts with @, ` or %"
-        elif "anchor" in problem or "alias" in problem:
-            problem += '; put text that starts with * or & in quotes, as in "*"'
-        elif b":\xc2\xa0" in content:
-            problem += "; a no-break space follows a colon in this file, replace it with a plain space"
-        raise builder.error(f"not valid YAML: {problem}", line) from None
+        language = "JSON" if is_json else "YAML"
+        raise builder.error(f"not valid {language}: {_advised(problem, content, is_json)}", line) from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise builder.error(f"not readable as text ({error.reason}); save it as UTF-8", line) from None
     if builder.faults:
         raise InvalidInput(builder.faults)
     return Document(builder.roots[0] if builder.roots else None, file, builder.lines)
+
+
+def _advised(problem: str, content: bytes, is_json: bool) -> str:
+    """libyaml's words, with the usual cause."""
+    if "nesting depth" in problem:  # it reads ahead, so its own, higher limit can come first
+        return _TOO_DEEP
+    if b"```" in content[:16]:
+        return "the file starts with a Markdown fence; remove the ``` lines"
+    if is_json and re.search(rb"(^|[ \t])/[/*]", content, re.MULTILINE):
+        return f"{problem}; JSON has no comments, so remove any // or /* */"
+    if "cannot start any token" in problem:
+        return f"{problem}; indent with spaces and not tabs, and quote text that starts with @, ` or %"
+    if "anchor" in problem or "alias" in problem:
+        return f'{problem}; put text that starts with * or & in quotes, as in "*"'
+    if "unexpected ':'" in problem:
+        return f'{problem}; put a template in quotes, as in "order:{{id}}"'
+    if b":\xc2\xa0" in content:
+        return f"{problem}; a no-break space follows a colon in this file, replace it with a plain space"
+    return problem
 
 
 def _join_surrogates(match: re.Match[bytes]) -> bytes:
@@ -164,7 +181,7 @@ class _Builder:
             self._place(value, line, event.anchor, len(event.value) + 1)
         elif isinstance(event, yaml.CollectionStartEvent):
             if len(self._open) >= limits.FILE_DEPTH:
-                raise self.error(f"nested deeper than the limit of {limits.FILE_DEPTH}", line)
+                raise self.error(_TOO_DEEP, line)
             value = {} if isinstance(event, yaml.MappingStartEvent) else []
             self.lines[id(value)] = {}
             self._open.append(_Open(value, event.anchor, line, self._expanded_size))

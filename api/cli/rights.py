@@ -6,6 +6,8 @@ import typer
 
 from narrowgate.api.cli.common import Reply, Store, command
 from narrowgate.api.cli.inputs import ExpiresAt, Ttl, yaml_mapping
+from narrowgate.api.gate import Gate
+from narrowgate.graph.cautions import cautions
 
 Holder = Annotated[str, typer.Argument(help="A principal, a group or the tenant.")]
 Actions = Annotated[
@@ -48,7 +50,7 @@ def grant(
             human_only=human_only,
             pass_only=pass_only,
         )
-    return Reply({"id": made}, f"granted {made}")
+        return _made(gate, "grant", made, "granted")
 
 
 @command("revoke")
@@ -73,7 +75,7 @@ def ban(
     """Forbid something, whatever is granted."""
     with store.change() as gate:
         made = gate.ban(to, actions, resources, id=id, ttl=ttl, expires_at=expires_at, not_before=not_before)
-    return Reply({"id": made}, f"banned {made}")
+        return _made(gate, "ban", made, "banned")
 
 
 @command("unban")
@@ -82,3 +84,12 @@ def unban(store: Store, id: Annotated[str, typer.Argument(help="The ban's id.")]
     with store.change() as gate:
         gate.unban(id)
     return Reply({"id": id}, f"lifted {id}")
+
+
+def _made(gate: Gate, relation: str, rule_id: str, verb: str) -> Reply:
+    engine = gate._engine
+    with engine.reading() as now:
+        rules = engine.graph.named(relation, rule_id)
+        warnings = [warning for rule in rules for warning in cautions(engine.graph, rule, now)]
+    lines = [f"{verb} {rule_id}", *(f"warning: {warning}" for warning in warnings)]
+    return Reply({"id": rule_id, "warnings": warnings}, "\n".join(lines))

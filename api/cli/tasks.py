@@ -32,7 +32,7 @@ def start(
     agent: Annotated[str, typer.Option(metavar="NAME", help="The agent that does the work.")],
     scope: Scope,
     id: NewId = None,
-    origin: Annotated[str | None, typer.Option(help="Who set it: human, system or agent.")] = None,
+    origin: Annotated[str | None, typer.Option(metavar="WHO", help="human, system or agent.")] = None,
     ttl: Ttl = None,
     expires_at: ExpiresAt = None,
     max_handoffs: MaxHandoffs = None,
@@ -40,7 +40,9 @@ def start(
         bool, typer.Option("--allow-same-scope", help="Accept handoffs that give up nothing.")
     ] = False,
     budget: Budget = None,
-    environment: Annotated[str | None, typer.Option(help="For policy; else production.")] = None,
+    environment: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For policy; else production.")
+    ] = None,
 ) -> Reply:
     """Set an agent to work for a person or a service."""
     with store.change() as gate:
@@ -73,7 +75,7 @@ def delegate(
     max_handoffs: MaxHandoffs = None,
     clip: Annotated[bool, typer.Option("--clip", help="Cut a scope that would widen to fit.")] = False,
     budget: Budget = None,
-    pattern: Annotated[str | None, typer.Option(help="The orchestration pattern, for policy.")] = None,
+    pattern: Annotated[str | None, typer.Option(metavar="NAME", help="The orchestration pattern.")] = None,
 ) -> Reply:
     """Hand part of a task to an agent. Refused unless it is narrower."""
     with store.change() as gate:
@@ -132,7 +134,8 @@ def _permissions(texts: list[str]) -> list[Any]:
     permissions: list[Any] = []
     for text in texts:
         # A bare action is not read as YAML, in which `*` starts an alias.
-        value = yaml_value("--scope", text) if text.lstrip().startswith(("{", "[")) else text
+        is_yaml = text.lstrip().startswith(("{", "[")) or ": " in text
+        value = yaml_value("--scope", text) if is_yaml else text
         if value == []:
             raise InvalidInput("--scope is an empty list; name what the task may do")
         permissions += value if isinstance(value, list) else [value]

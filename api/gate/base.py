@@ -103,7 +103,8 @@ class GateBase:
         """A gate that was given no tenant takes the store's only one, which its own first write may make."""
         with self._connection.lock:
             if self._bound is None:
-                tenants = list_tenants(self._connection)
+                made = [name for name, engine in self._engines.items() if engine.graph.revision > 0]
+                tenants = made or list_tenants(self._connection)
                 if len(tenants) > 1:
                     raise InvalidInput(f"the store has several tenants ({listing(tenants)}); name one")
                 if not tenants:

@@ -30,7 +30,10 @@ def test_json_is_the_decision_as_logged(support):
     printed = support(PAY, "--fact", "shift=night", "--trace-id", "t-1", "--json").json
     assert (printed["facts"], printed["trace_id"]) == ({"shift": "night"}, "t-1")
     with Gate("narrowgate.db") as gate:
-        assert printed == gate.explain(printed["id"]).decision.to_dict()
+        logged = gate.explain(printed["id"]).decision.to_dict()
+    # The catalog's entry goes to the caller. The log only names the bundle that holds it.
+    assert printed["capability"]["name"] == "refund"
+    assert printed | {"capability": None} == logged | {"capability": None}
 
 
 def test_a_decimal_is_never_rounded_into_a_limit(support):
@@ -119,13 +122,31 @@ def test_a_ban_binds_the_chain_and_its_tools_until_it_is_lifted(support):
     assert (support("unban stop").code, support(PAY).code) == (0, 0)
 
 
+@pytest.mark.parametrize(
+    ("line", "warning"),
+    [
+        ("ban user:alcie --action refund --resource '*'", "user:alcie is not a member"),
+        ("grant group:leads --action role:dsk --resource '*'", "'role:dsk' means no tool"),
+        ("ban user:bob --action refund --resource order:1,order:2", "is read as one name"),
+        ("ban tenant:acme --action '*' --resource '*' --expires-at 2020-01-01", "it ended at 2020-01-01"),
+    ],
+)
+def test_a_rule_that_reaches_nothing_is_made_with_a_warning(support, line, warning):
+    ran = support(line, "--json")
+    (given,) = ran.json["warnings"]
+    assert ran.code == 0 and warning in given
+
+
 def test_a_task_is_started_handed_on_shown_and_closed(support):
     start = "task start --id task:a --principal user:bob --agent agent:triage --scope '*' --budget steps=5"
     assert support(start, "--json").json["budget"] == {"steps": "5"}
     scope = "{actions: read_ticket, resources: customer:18}"
-    handed = support("task delegate task:a --id task:b --to agent:billing --scope search_docs --scope", scope)
+    handed = support(
+        "task delegate task:a --id task:b --to agent:billing --scope 'actions: search_docs' --scope", scope
+    )
     assert "scope: read_ticket on customer:18" in handed.out
-    assert support("check agent:billing read_ticket ticket:43 task:b").code == 0
+    checked = support("check agent:billing read_ticket ticket:43 task:b")
+    assert checked.code == 4 and "must_authorize" in checked.out  # the budget above is spent by authorize
     assert [task["id"] for task in support("task list --principal user:bob --json").json] == [
         "task:a",
         "task:b",

@@ -121,11 +121,19 @@ def test_the_installed_command_exits_with_the_outcome_even_where_only_ascii_prin
     assert ran.stdout.startswith("deny (outside_scope)")
 
 
+def test_the_manuals_models_do_what_it_says(run):
+    for page in ("model", "testing-models"):
+        text = (ROOT / f"docs/{page}.md").read_text("utf-8")
+        Path(f"{page}.yaml").write_text(text.partition("```yaml\n")[2].partition("```")[0])
+    assert run("test testing-models.yaml").code == run("load model.yaml").code == 0
+    assert run("check agent:billing refund order:900 task:refund-900 --arg amount=40").code == 0
+
+
 def test_the_demo_starts_afresh_and_leaves_something_to_look_at(run):
     Path("demo.db").write_text("left over")
     ran = subprocess.run([sys.executable, ROOT / "examples/demo.py"], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
-    for words in ("allow (granted)", "└─", "witness: refund", "approval_required", "deny (no_grant)"):
+    for words in ("\nallow (", "└─", "witness: refund", "approval_required", "deny (no_grant)"):
         assert words in ran.stdout
     assert [approval["action"] for approval in run("approvals list --db demo.db --json").json] == [
         "create_ticket"
