@@ -5,6 +5,7 @@ run again from its record.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from narrowgate.graph.edges import Edge
@@ -28,6 +29,7 @@ from narrowgate.graph.request import Request
 from narrowgate.graph.values import Json
 from narrowgate.graph.walk import GRANTED, Verdict, usable_tools, walk, walk_to_task
 
+_ID = itemgetter(0)
 CHECK = "check"
 AUTHORIZE = "authorize"
 CHECKPOINT = "checkpoint"
@@ -78,26 +80,25 @@ def decide(
         reason = "internal_error" if verdict is None else "policy_error"
         verdict, bundles = Verdict(reason, f"the request could not be decided ({type(error).__name__})"), None
 
-    path = {edge.id: edge for edge in verdict.path}
+    reason, message, resources, edges = verdict
     record: Json = {
-        "outcome": "allow" if verdict.reason == GRANTED else "deny",
-        "reason": verdict.reason,
-        "message": verdict.message,
+        "outcome": "allow" if reason == GRANTED else "deny",
+        "reason": reason,
+        "message": message,
         "subject": request.subject,
         "action": request.action,
         "resource": request.resource,
         "task": request.task,
         "args": request.args,
         "principal": task.principal if task else request.subject if request.task is None else None,
-        "resources": list(verdict.resources),
+        "resources": list(resources),
         "revision": graph.revision,
-        "path": list(path),
+        "path": list(map(_ID, edges)),
     }
     if request.trace_id is not None:
         record["trace_id"] = request.trace_id
     if request.problem is not None:
         record["malformed"] = True
-    edges = tuple(path.values())
     if kind == CHECK and bundles == () and ruling is None and not request.facts and is_plain(request.args):
         return Answer(record, edges)
 

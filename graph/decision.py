@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from copy import deepcopy
 from datetime import datetime
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any
+
+import pydantic_core
 
 from narrowgate.graph import times
 from narrowgate.graph.edges import Edge, Link
@@ -29,6 +32,30 @@ def _recorded(key: str, default: Any = None) -> Any:
         return deepcopy(value) if type(value) in (list, dict) else value
 
     return property(read)
+
+
+_SHOWN: Json = {
+    **dict.fromkeys(["reason", "message", "subject", "action", "resource", "task"]),
+    "args": {},
+    "facts": {},
+    "trace_id": None,
+    "principal": None,
+    "resources": [],
+    "revision": None,
+    "constraints": [],
+    "approval_id": None,
+    "policy": [],
+    "capability": None,
+}
+
+
+def _link_json(link: Link) -> bytes:
+    return pydantic_core.to_json(link.to_dict())
+
+
+@lru_cache(maxsize=4096)
+def _edge_json(edge: Edge) -> bytes:
+    return _link_json(Link.of(edge))
 
 
 class Decision:
@@ -100,23 +127,16 @@ class Decision:
         return tuple(Link.of(edge) if isinstance(edge, Edge) else deepcopy(edge) for edge in self._path)
 
     def to_dict(self) -> Json:
-        return {
-            "id": self._id,
-            "outcome": self._record["outcome"],
-            "allowed": self.allowed,
-            **{
-                name: getattr(self, name)
-                for name in ("reason", "message", "subject", "action", "resource", "task")
-            },
-            **{name: deepcopy(self._record.get(name, {})) for name in ("args", "facts")},
-            **{
-                name: getattr(self, name)
-                for name in ("trace_id", "principal", "resources", "tenant", "revision")
-            },
-            "checked_at": times.to_text(self._at),
-            **{name: getattr(self, name) for name in ("constraints", "approval_id", "policy", "capability")},
-            "path": [link.to_dict() for link in self.path],
-        }
+        data: Json = pydantic_core.from_json(self.to_json())
+        return data
+
+    def to_json(self, *, path: bool = True) -> bytes:
+        record = self._record
+        fields = {"id": self._id, "outcome": record["outcome"], "allowed": record["outcome"] == "allow"}
+        fields |= {name: record.get(name, default) for name, default in _SHOWN.items()}
+        fields |= {"tenant": self._tenant, "checked_at": times.to_text(self._at)}
+        links = [_edge_json(e) if isinstance(e, Edge) else _link_json(e) for e in self._path] if path else []
+        return b'%b,"path":[%b]}' % (pydantic_core.to_json(fields)[:-1], b",".join(links))
 
     @classmethod
     def from_dict(cls, data: Json, request: Request | None = None) -> "Decision":

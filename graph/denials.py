@@ -9,8 +9,8 @@ from itertools import islice
 from narrowgate.graph import times
 from narrowgate.graph.edges import Trail
 from narrowgate.graph.live.rules import Rule
+from narrowgate.graph.live.standing import Standing
 from narrowgate.graph.live.tasks import TaskNode
-from narrowgate.graph.live.tenant import Standing
 from narrowgate.graph.prose import listing
 from narrowgate.graph.request import Request
 from narrowgate.graph.rights.permissions import P, Permission, PermissionIndex

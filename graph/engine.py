@@ -6,7 +6,7 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -79,7 +79,7 @@ class Engine:
 
     def check(self, request: Request) -> Decision:
         lock = self.connection.lock
-        if lock.acquire(blocking=False):
+        if lock.acquire(False):
             try:
                 return self._check_alone(request)
             finally:
@@ -97,8 +97,8 @@ class Engine:
         assert mine.decision is not None
         return mine.decision
 
-    def check_many(self, requests: Sequence[Request]) -> list[Decision]:
-        """Decide them all at one revision and one moment."""
+    def check_many(self, requests: Iterable[Request]) -> list[Decision]:
+        """Decide them all at one revision and one moment. They are drawn once the graph is fresh."""
         with self.connection.lock:
             now = self._refresh()
             if self._buffered:
@@ -142,6 +142,8 @@ class Engine:
     def record(
         self, kind: str, now: int, request: Request, task: TaskNode | None, answer: Answer
     ) -> Decision:
+        if request.problem is not None:
+            task = self.find_task(request.task)  # so that a search by task finds it
         decision_id = self.log.append(kind, now, task.edge.id if task else 0, answer.record)
         record = answer.record | answer.unlogged if answer.unlogged else answer.record
         return Decision(decision_id, self.tenant, now, record, answer.path, request)
@@ -232,6 +234,8 @@ class Engine:
             node = self.find_task(task)
             record = {"outcome": "refused", **refusal.to_dict(), "revision": self.graph.revision, **details}
             record = protect_refusal(record, self.graph)
+            refusal.message = record["message"]
+            refusal.args = refusal.reason, refusal.message, refusal.witness
             if node is not None:
                 record["principal"] = node.principal
             self.log.append("refusal", draft.now, node.edge.id if node else 0, record)

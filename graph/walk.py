@@ -5,22 +5,28 @@ those of every agent on its chain all allow. Nothing here trusts that a handoff 
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from narrowgate.graph import denials, times
 from narrowgate.graph.edges import Edge, Trail, unwind
 from narrowgate.graph.errors import InvalidInput, quoted
 from narrowgate.graph.live.rules import Rule
+from narrowgate.graph.live.shortcuts import Shortcut
+from narrowgate.graph.live.standing import Standing
 from narrowgate.graph.live.tasks import TaskNode
-from narrowgate.graph.live.tenant import Standing, TenantGraph
+from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.names import is_agent, is_person
 from narrowgate.graph.prose import listing
 from narrowgate.graph.relating import find_relation, might_have_relation
 from narrowgate.graph.request import Request
 from narrowgate.graph.rights.patterns import EVERYTHING
+from narrowgate.graph.rights.permissions import Permission
 from narrowgate.graph.rights.tools import Tool
+from narrowgate.graph.values import Json
 
 GRANTED = "granted"
+Denial = tuple[str, str]  # a reason, and its message
 Lineage = dict[str, Trail]  # a resource, then the containers above it
 
 
@@ -56,41 +62,116 @@ def walk(
         )
 
     # 2. The subject holds a live task, and everyone on its chain is in the tenant.
-    path = list(task.chain_edges) if task else []
-    holders = task.holders if task else (subject,)
-    standings = [graph.standing(holder, now) for holder in holders]
-    if fault := chain_fault(graph, subject, task_id, task, now) or outsider(graph, holders, standings):
-        return Verdict(*fault, resources, path)
+    chain = task.chain_edges if task else ()
+    if fault := chain_fault(graph, subject, task_id, task, now):
+        return Verdict(*fault, resources, chain)
+    shortcut = graph.shortcuts.get((task_id or subject, action))
+    if shortcut and shortcut.chain is chain and shortcut.since <= now < shortcut.until:
+        standings = shortcut.banned
+    else:
+        shortcut, standings = None, _standings(graph, task.holders if task else (subject,), now)
+        if fault := _outsider(graph, standings):
+            return Verdict(*fault, resources, chain)
 
     # 3. No ban covers it.
-    lineages = [graph.containers.above(name) for name in resources]
-    roles = graph.roles_of(action)
-    for holder, standing in zip(holders, standings, strict=True):
+    lineages = list(map(graph.containers.above, resources))
+    for holder, standing in standings:
         if standing.bans and (ban := _find_ban(graph, standing, tool, lineages, now)):
             rule, edges = ban
-            return Verdict("banned", denials.banned(holder, rule), resources, path + edges)
+            return Verdict("banned", denials.banned(holder, rule), resources, _once([*chain, *edges]))
 
-    # 4. Every scope on the chain admits it.
-    for hop in task.chain if task else ():
+    # 4. Every scope on the chain admits it, and every holder has a standing right to it.
+    if shortcut and len(resources) == 1 and (path := shortcut.path_for(lineages[0], args)) is not None:
+        return Verdict(GRANTED, f"{subject} may call {action} on {resources[0]}", resources, path)
+    proof = _Proof(list(chain), is_first=shortcut is None and len(resources) == 1)
+    standings = _standings(graph, task.holders if task else (subject,), now) if shortcut else standings
+    fault = (task and _outside_scope(task, request, lineages, proof)) or _without_right(
+        graph, request, task, standings, lineages, now, proof
+    )
+    if fault:
+        return Verdict(*fault, resources, proof.path())
+    if proof.is_first:
+        graph.keep_shortcut(
+            (task_id or subject, action), Shortcut(chain, standings, proof.permissions, _once(proof.edges))
+        )
+    return Verdict(GRANTED, f"{subject} may call {action} on {listing(resources)}", resources, proof.path())
+
+
+@dataclass(slots=True)
+class _Proof:
+    """What has admitted the call so far."""
+
+    edges: list[Edge]
+    is_first: bool  # whether each permission is the first that the walk would try on any call
+    permissions: list[Permission] = field(default_factory=list)
+    containment: list[Edge] = field(default_factory=list)
+
+    def take(self, permission: Permission, lineage: Lineage, args: Json) -> bool:
+        """If the permission admits the call, it becomes part of the proof."""
+        patterns = permission.resources
+        covered = next(iter(lineage)) if patterns is None else patterns.first_match(lineage)
+        if covered is None or (permission.args and not permission.admits_args(args)):
+            self.is_first = False
+            return False
+        self.is_first &= not permission.has_nested_arguments
+        self.permissions.append(permission)
+        if lineage[covered] is not None:
+            self.containment += unwind(lineage[covered])
+        return True
+
+    def path(self) -> Sequence[Edge]:
+        return _once(self.edges + self.containment)
+
+
+def _once(edges: list[Edge]) -> tuple[Edge, ...]:
+    return tuple({edge[0]: edge for edge in edges}.values())
+
+
+def _outside_scope(task: TaskNode, request: Request, lineages: list[Lineage], proof: _Proof) -> Denial | None:
+    for hop in task.chain:
+        permissions = hop.scope.for_action(request.action)
+        proof.is_first &= permissions.is_small
         for lineage in lineages:
-            if not _scope_admits(hop, request, lineage, path):
-                return Verdict("outside_scope", denials.outside_scope(hop, request, lineage), resources, path)
+            for permission in permissions.near(lineage):
+                is_usable = not (permission.pass_only and hop.agent == request.subject)
+                if is_usable and proof.take(permission, lineage, request.args):
+                    break
+            else:
+                return "outside_scope", denials.outside_scope(hop, request, lineage)
+    return None
 
-    # 5. Every holder has a standing right to it.
+
+def _without_right(
+    graph: TenantGraph,
+    request: Request,
+    task: TaskNode | None,
+    standings: list[tuple[str, Standing]],
+    lineages: list[Lineage],
+    now: int,
+    proof: _Proof,
+) -> Denial | None:
+    """A holder's right comes from a grant, or from the relation that the tool requires."""
+    subject, action, tool = request.subject, request.action, graph.tools[request.action]
     by_human = task.origin == "human" if task else is_person(subject)
-    for holder, standing in zip(holders, standings, strict=True):
+    for holder, standing in standings:
         for lineage in lineages:
-            if _holds_grant(standing, request, lineage, roles, holder == subject, by_human, now, path):
-                continue
-            tuples = tool.requires and find_relation(graph, tool, holder, next(iter(lineage)), request, now)
-            if isinstance(tuples, list):
-                path += tuples
-                continue
-            message = denials.no_grant(holder, standing, request, lineage, roles, by_human, now)
-            return Verdict("no_grant", f"{message}; and {tuples}" if tuples else message, resources, path)
-
-    what = resources[0] if len(resources) == 1 else listing(resources)
-    return Verdict(GRANTED, f"{subject} may call {action} on {what}", resources, path)
+            for grant, edges in standing.by_action.get(action) or graph.grants_for(standing, action, lineage):
+                proof.is_first &= not grant.is_timed and action in standing.by_action
+                counts = not grant.is_conditional or _counts(grant, holder == subject, by_human, now)
+                if counts and proof.take(grant, lineage, request.args):
+                    proof.edges += edges
+                    break
+            else:
+                proof.is_first = False
+                tuples = tool.requires and find_relation(
+                    graph, tool, holder, next(iter(lineage)), request, now
+                )
+                if not isinstance(tuples, list):
+                    roles = graph.roles_of(action)
+                    message = denials.no_grant(holder, standing, request, lineage, roles, by_human, now)
+                    return "no_grant", f"{message}; and {tuples}" if tuples else message
+                proof.edges += tuples
+    return None
 
 
 def walk_to_task(graph: TenantGraph, request: Request, task: TaskNode | None, now: int) -> Verdict:
@@ -106,12 +187,12 @@ def walk_to_task(graph: TenantGraph, request: Request, task: TaskNode | None, no
     return Verdict(GRANTED, f"{request.subject} may go on", (), path)
 
 
-def holder_fault(graph: TenantGraph, holders: Sequence[str], now: int) -> tuple[str, str] | None:
+def holder_fault(graph: TenantGraph, holders: Sequence[str], now: int) -> Denial | None:
     """The reason and message, if one of them can do nothing at all."""
-    standings = [graph.standing(holder, now) for holder in holders]
-    if fault := outsider(graph, holders, standings):
+    standings = _standings(graph, holders, now)
+    if fault := _outsider(graph, standings):
         return fault
-    for holder, standing in zip(holders, standings, strict=True):
+    for holder, standing in standings:
         for ban in bans_on_every_resource(standing, now):
             if EVERYTHING in ban.actions:
                 return "banned", f"{holder} is banned from everything by {ban.edge.label}"
@@ -120,7 +201,7 @@ def holder_fault(graph: TenantGraph, holders: Sequence[str], now: int) -> tuple[
 
 def chain_fault(
     graph: TenantGraph, subject: str, task_id: str | None, task: TaskNode | None, now: int
-) -> tuple[str, str] | None:
+) -> Denial | None:
     """The reason and message, if `subject` cannot act in this task at all."""
     if task_id is None:
         return (
@@ -141,8 +222,16 @@ def chain_fault(
     return None
 
 
-def outsider(graph: TenantGraph, holders: Sequence[str], standings: list[Standing]) -> tuple[str, str] | None:
-    for holder, standing in zip(holders, standings, strict=True):
+def outsider(graph: TenantGraph, holders: Sequence[str], standings: list[Standing]) -> Denial | None:
+    return _outsider(graph, list(zip(holders, standings, strict=True)))
+
+
+def _standings(graph: TenantGraph, holders: Sequence[str], now: int) -> list[tuple[str, Standing]]:
+    return [(holder, graph.standing(holder, now)) for holder in holders]
+
+
+def _outsider(graph: TenantGraph, standings: list[tuple[str, Standing]]) -> Denial | None:
+    for holder, standing in standings:
         if not standing.is_member:
             return "not_member", f"{holder} is not a member of {graph.node}"
     return None
@@ -180,72 +269,25 @@ def _banned_below(graph: TenantGraph, ban: Rule, resource: str) -> list[Edge] | 
     return None
 
 
-def _scope_admits(hop: TaskNode, request: Request, lineage: Lineage, path: list[Edge]) -> bool:
-    """Adds to `path` the edges that show it."""
-    for permission in hop.scope.for_action(request.action).near(lineage):
-        if permission.pass_only and hop.agent == request.subject:
-            continue
-        if permission.resources is None:
-            trail = None
-        elif (covered := permission.resources.first_match(lineage)) is not None:
-            trail = lineage[covered]
-        else:
-            continue
-        if permission.admits_args(request.args):
-            if trail is not None:
-                path += unwind(trail)
-            return True
-    return False
-
-
-def _holds_grant(
-    standing: Standing,
-    request: Request,
-    lineage: Lineage,
-    roles: dict[str, Trail],
-    uses_it: bool,
-    by_human: bool,
-    now: int,
-    path: list[Edge],
-) -> bool:
-    """Adds to `path` the edges that show it."""
-    for grants, trail in standing.grants:
-        for grant in grants.rules().near(lineage):
-            meant = grant.names(request.action, roles)
-            if meant is None or not _counts(grant, uses_it, by_human, now):
-                continue
-            covered = grant.resources.first_match(lineage)
-            if covered is not None and grant.admits_args(request.args):
-                path += unwind(trail)
-                path.append(grant.edge)
-                if meant in roles:
-                    path += unwind(roles[meant])
-                if lineage[covered] is not None:
-                    path += unwind(lineage[covered])
-                return True
-    return False
-
-
 def _counts(grant: Rule, uses_it: bool, by_human: bool, now: int) -> bool:
     if (grant.pass_only and uses_it) or (grant.human_only and not by_human):
         return False
-    return not grant.is_timed or grant.edge.counts_at(now)
+    return grant.edge.counts_at(now)
 
 
 def usable_tools(
     graph: TenantGraph, subject: str, task_id: str | None, task: TaskNode | None, now: int
 ) -> list[str]:
     """The tools that no scope on the chain leaves out, every holder has a grant for, and no ban rules out."""
-    holders = task.holders if task else (subject,)
-    standings = [graph.standing(holder, now) for holder in holders]
-    if chain_fault(graph, subject, task_id, task, now) or outsider(graph, holders, standings):
+    standings = _standings(graph, task.holders if task else (subject,), now)
+    if chain_fault(graph, subject, task_id, task, now) or _outsider(graph, standings):
         return []
     actions = set(graph.tools)
     for hop in task.chain if task else ():
         passes_on = hop.agent != subject
         actions = {a for a in actions if any(passes_on or not p.pass_only for p in hop.scope.for_action(a))}
     by_human = task.origin == "human" if task else is_person(subject)
-    for holder, standing in zip(holders, standings, strict=True):
+    for holder, standing in standings:
         grants = (g for rules, _ in standing.grants for g in rules.rules())
         granted = _tools_named(graph, [g for g in grants if _counts(g, holder == subject, by_human, now)])
         actions = {a for a in actions if a in granted or might_have_relation(graph, graph.tools[a], holder)}

@@ -20,6 +20,7 @@ _MODULES = [
     "testing",
     "bundles",
     "approvals",
+    "relations",
     "log",
     "audit",
     "analysis",

@@ -8,12 +8,11 @@ from narrowgate.graph.rights.permissions import MALFORMED, Permission, Permissio
 class Rule(Permission):
     """A grant or a ban: a permission whose action patterns are read live."""
 
-    __slots__ = ("_globs", "_roles", "_tools", "edge", "is_timed")
+    __slots__ = ("_globs", "_roles", "_tools", "edge", "is_conditional", "is_timed")
     resources: Patterns
 
     def __init__(self, edge: Edge) -> None:
         self.edge = edge
-        self.is_timed = edge.not_before is not None or edge.expires_at is not None
         try:
             spec = edge.carried()
             if not spec["actions"] or not spec["resources"]:
@@ -25,6 +24,8 @@ class Rule(Permission):
             extent = [EVERYTHING] if edge.relation == "ban" else []
             super().__init__({"actions": extent, "resources": extent})
             self._sort_actions()
+        self.is_timed = edge.not_before is not None or edge.expires_at is not None
+        self.is_conditional = self.is_timed or self.pass_only or self.human_only
 
     def _sort_actions(self) -> None:
         self._roles = tuple(action for action in self.actions if action.startswith("role:"))

@@ -2,14 +2,16 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from narrowgate.graph import times
-from narrowgate.graph.edges import Edge, Trail
+from narrowgate.graph.edges import Edge, Trail, unwind
 from narrowgate.graph.live import waits
 from narrowgate.graph.live.links import Links
 from narrowgate.graph.live.relations import Relations
 from narrowgate.graph.live.rules import RuleSet
+from narrowgate.graph.live.shortcuts import Shortcut
+from narrowgate.graph.live.standing import Held, Standing
 from narrowgate.graph.live.tasks import Tasks
 from narrowgate.graph.rights.patterns import glob_matches
 from narrowgate.graph.rights.permissions import MALFORMED
@@ -19,15 +21,8 @@ if TYPE_CHECKING:
     from narrowgate.graph.policy.bundle import Bundle
 
 
-class Standing(NamedTuple):
-    """Where a holder stands from `since` until `until`: no membership that it has starts or ends between."""
-
-    since: int
-    until: int
-    is_member: bool
-    groups: dict[str, Trail]  # the holder too
-    grants: list[tuple[RuleSet, Trail]]
-    bans: list[tuple[RuleSet, Trail]]
+_FEW_GROUPS = 16
+_MOST_SHORTCUTS = 4096
 
 
 class TenantGraph:
@@ -47,6 +42,7 @@ class TenantGraph:
         self.bans: dict[str, RuleSet] = {}
         # Edges that are found by their label, such as a grant by its id: relation -> label -> edges.
         self.labelled: dict[str, dict[str, tuple[Edge, ...]]] = {}
+        self.shortcuts: dict[tuple[str, str], Shortcut] = {}  # by the task, or else the subject, and the tool
         self._links = {"member": self.members, "contains": self.containers, "includes": self.roles}
         self._standings: dict[str, Standing] = {}
         self._roles_of: dict[str, dict[str, Trail]] = {}
@@ -110,6 +106,27 @@ class TenantGraph:
                 self._standings[holder] = standing
         return standing
 
+    def grants_for(self, standing: Standing, action: str, lineage: Iterable[str]) -> Iterable[Held]:
+        """The holder's grants for this tool: all that cover one of these names, and perhaps others."""
+        roles = self.roles_of(action)
+        found = (
+            (grant, [*unwind(trail), grant.edge, *unwind(roles.get(meant))])
+            for grants, trail in standing.grants
+            for grant in grants.rules().near(lineage)
+            if (meant := grant.names(action, roles))
+        )
+        if len(standing.grants) <= _FEW_GROUPS and all(
+            grants.rules().is_small for grants, _ in standing.grants
+        ):
+            standing.by_action[action] = list(found)
+            return standing.by_action[action]
+        return found
+
+    def keep_shortcut(self, key: tuple[str, str], shortcut: Shortcut) -> None:
+        if len(self.shortcuts) >= _MOST_SHORTCUTS:
+            self.shortcuts.clear()
+        self.shortcuts[key] = shortcut
+
     def roles_of(self, action: str) -> dict[str, Trail]:
         roles = self._roles_of.get(action)
         if roles is None:
@@ -160,6 +177,7 @@ class TenantGraph:
             self._forget_standing(edge.source)
         elif edge.relation == "includes":
             self._roles_of.clear()
+            self._forget_standing(self.node)
         elif (names := self._sorted_contained) is not None:
             for name in (edge.source, edge.target):
                 at = bisect_left(names, name)
@@ -169,17 +187,20 @@ class TenantGraph:
                     insort(names, name)
 
     def _forget_standing(self, holder: str) -> None:
+        self.shortcuts.clear()
         if holder.startswith(("group:", "tenant:")):
             self._standings.clear()
         else:
             self._standings.pop(holder, None)
 
     def _rule_set(self, edge: Edge) -> RuleSet:
+        """Called to change it."""
         sets = self.grants if edge.relation == "grant" else self.bans
-        if edge.source not in sets:
-            sets[edge.source] = RuleSet()
-            self._forget_standing(edge.source)
-        return sets[edge.source]
+        rules = sets.get(edge.source)
+        if rules is None:
+            rules = sets[edge.source] = RuleSet()
+        self._forget_standing(edge.source)
+        return rules
 
     def _relabel(self, edge: Edge, edges: tuple[Edge, ...]) -> None:
         label, labels = edge.label or "", self.labelled.setdefault(edge.relation, {})

@@ -1,7 +1,7 @@
 """Constraints on one argument."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -23,7 +23,10 @@ def _between(low: float, high: float) -> Test:
 
 
 def _one_of(values: list[Any]) -> Test:
-    known = frozenset(map(identity, values))
+    return _among(frozenset(map(identity, values)))
+
+
+def _among(known: frozenset[Hashable]) -> Test:
     return lambda value: (type(value) is str and value in known) or identity(value) in known
 
 
@@ -79,7 +82,7 @@ OPERATORS = frozenset([*_LIST_OPERATORS, "equals", "min", "max", "max_length", "
 class Constraint:
     """Built from the stored form of a constraint; raises if that is not one."""
 
-    __slots__ = ("_tests", "each", "may_be_absent", "spec", "text")
+    __slots__ = ("_tests", "bounds", "each", "holds", "may_be_absent", "spec", "text", "values")
 
     def __init__(self, spec: Json) -> None:
         self.spec = spec
@@ -87,15 +90,15 @@ class Constraint:
         self.each = compile_constraint(spec["each"]) if "each" in spec else None
         parts = self._parts()
         self._tests = tuple(test for test, _ in parts)
+        # Most constraints are one test that fails on a missing value, and need nothing around it.
+        is_bare = len(parts) == 1 and not self.may_be_absent and not self._tests[0](None)
+        self.holds: Test = self._tests[0] if is_bare else self._all_hold
+        self.bounds = _bounds(spec) if is_bare and not spec.keys().isdisjoint(("min", "max")) else None
+        self.values = frozenset(map(identity, spec["one_of"])) if is_bare and "one_of" in spec else None
         self.text = " and ".join(text for _, text in parts) + (" if given" if spec.get("optional") else "")
 
-    def holds(self, value: Any) -> bool:
-        if value is None:
-            return self.may_be_absent
-        for test in self._tests:  # noqa: SIM110 (all() takes twice as long, on every hop of every check)
-            if not test(value):
-                return False
-        return True
+    def _all_hold(self, value: Any) -> bool:
+        return self.may_be_absent if value is None else all(test(value) for test in self._tests)
 
     def _parts(self) -> list[tuple[Test, str]]:
         spec, parts = self.spec, list[tuple[Test, str]]()
@@ -106,11 +109,10 @@ class Constraint:
         if "equals" in spec:
             parts.append((_one_of([spec["equals"]]), f"equal to {_shown([spec['equals']])}"))
         if "min" in spec or "max" in spec:
-            low, high = spec.get("min", -math.inf), spec.get("max", math.inf)
+            low, high = spec.get("min"), spec.get("max")
             wording = f"at least {low}" if "max" not in spec else f"at most {high}"
             wording = f"from {low} to {high}" if "min" in spec and "max" in spec else wording
-            bounds = [bound if math.isinf(bound) else exact(bound) for bound in (low, high)]
-            parts.append((_between(*bounds), wording))
+            parts.append((_between(*_bounds(spec)), wording))
         if "max_length" in spec:
             parts.append((_max_length(spec["max_length"]), f"no longer than {spec['max_length']}"))
         for operator, (build, wording) in _LIST_OPERATORS.items():
@@ -124,6 +126,29 @@ class Constraint:
         # To many tools an empty list means "all", so it counts as left out.
         assert self.each is not None
         return type(value) is list and (all(map(self.each.holds, value)) if value else self.may_be_absent)
+
+
+def _bounds(spec: Json) -> tuple[float, float]:
+    low, high = spec.get("min", -math.inf), spec.get("max", math.inf)
+    return low if math.isinf(low) else exact(low), high if math.isinf(high) else exact(high)
+
+
+def tests_of_all(constraints: Iterable[Constraint]) -> list[Test]:
+    """Tests that all hold just when the constraints all do. Ranges become one, and so do sets."""
+    tests, bounds, sets = [], [], []
+    for constraint in dict.fromkeys(constraints):
+        if constraint.bounds is not None:
+            bounds.append(constraint.bounds)
+        elif constraint.values is not None:
+            sets.append(constraint.values)
+        else:
+            tests.append(constraint.holds)
+    if bounds:
+        lows, highs = zip(*bounds, strict=True)
+        tests.append(_between(max(lows), min(highs)))
+    if sets:
+        tests.append(_among(frozenset.intersection(*sets)))
+    return tests
 
 
 def stored_list(items: Any) -> list[Any]:

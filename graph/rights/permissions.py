@@ -17,7 +17,7 @@ _NOT_AN_OBJECT = object()
 class Permission:
     """Built from the stored form of a permission; raises one of MALFORMED if that is not one."""
 
-    __slots__ = ("_nested", "_plain", "actions", "args", "human_only", "pass_only", "resources")
+    __slots__ = ("_limits", "_nested", "_plain", "actions", "args", "human_only", "pass_only", "resources")
 
     def __init__(self, spec: Json) -> None:
         self.actions: tuple[str, ...] = tuple(stored_list(spec["actions"]))
@@ -27,14 +27,19 @@ class Permission:
         self.args = {name: compile_constraint(item) for name, item in spec.get("args", {}).items()}
         self.human_only = bool(spec.get("human_only"))
         self.pass_only = bool(spec.get("pass_only"))
-        self._plain = tuple(item for item in self.args.items() if "." not in item[0])
+        self._limits: str | None = None
+        self._plain = tuple((name, c.holds) for name, c in self.args.items() if "." not in name)
         self._nested = tuple(item for item in self.args.items() if "." in item[0])
 
     def admits_args(self, args: Json) -> bool:
-        for name, constraint in self._plain:
-            if not constraint.holds(args.get(name)):
+        for name, holds in self._plain:
+            if not holds(args.get(name)):
                 return False
         return not self._nested or all(_holds(name, constraint, args) for name, constraint in self._nested)
+
+    @property
+    def has_nested_arguments(self) -> bool:
+        return bool(self._nested)
 
     def unmet(self, args: Json) -> list[str]:
         """What would have to be different about the arguments. It never quotes them."""
@@ -44,7 +49,12 @@ class Permission:
         return self.resources is None or self.resources.first_match(lineage) is not None
 
     def describe(self, action: str | None = None) -> str:
-        text = action or listing(self.actions)
+        if self._limits is None:
+            self._limits = self._describe_limits()
+        return (action or listing(self.actions)) + self._limits
+
+    def _describe_limits(self) -> str:
+        text = ""
         if self.resources is not None:
             text += f" on {listing(self.resources.texts)}"
         if self.args:
@@ -109,6 +119,11 @@ class PermissionIndex(Generic[P]):
                 del self._by_anchor[anchor][permission]
                 if not self._by_anchor[anchor]:
                     del self._by_anchor[anchor]
+
+    @property
+    def is_small(self) -> bool:
+        """If so, `near` gives every permission, whatever it is asked."""
+        return len(self._all) <= _WORTH_INDEXING
 
     def near(self, lineage: Iterable[str]) -> Collection[P]:
         """Every permission that covers one of these names, and perhaps some that do not."""

@@ -10,6 +10,15 @@ from narrowgate.graph.decision import Decision, Outcome
 from narrowgate.graph.errors import InvalidInput, NarrowgateError, Refused, Unavailable, Witness
 from narrowgate.graph.explanation import Explanation
 from narrowgate.graph.loading import LoadReport
+from narrowgate.graph.policy.trajectory import (
+    TrajectoryApproval,
+    TrajectoryDecision,
+    TrajectoryPolicy,
+    TrajectoryRequest,
+    TrajectoryRule,
+    TrajectorySnapshot,
+    evaluate_trajectory,
+)
 from narrowgate.graph.relations import UserList
 from narrowgate.graph.task import Task
 
@@ -25,7 +34,14 @@ __all__ = [
     "Outcome",
     "Refused",
     "Task",
+    "TrajectoryApproval",
+    "TrajectoryDecision",
+    "TrajectoryPolicy",
+    "TrajectoryRequest",
+    "TrajectoryRule",
+    "TrajectorySnapshot",
     "Unavailable",
     "UserList",
     "Witness",
+    "evaluate_trajectory",
 ]
