@@ -1,1 +1,128 @@
-"""The audit commands."""
+"""audit checkpoint, verify, replay, prune and export."""
+
+import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from narrowgate.api.cli.common import NO, OK, Reply, Store, command, group
+from narrowgate.api.cli.log import OfTask, Since, Until
+from narrowgate.api.cli.output import printable
+from narrowgate.graph.audit.archive import open_export
+from narrowgate.graph.audit.replay import replay as replay_log
+from narrowgate.graph.audit.results import Verification
+from narrowgate.graph.audit.verify import Problem, Verifier, parse_checkpoint
+from narrowgate.graph.errors import InvalidInput, Refused, quoted
+from narrowgate.graph.prose import listing
+from narrowgate.graph.store.connection import connect
+from narrowgate.graph.store.history import History
+from narrowgate.graph.store.revision_reader import tenants_with_history
+from narrowgate.loaders.documents import read_document
+
+audit = group("audit", "Verify, replay, prune and export the log.")
+Export = Annotated[Path | None, typer.Argument(help="A file from `audit export`, in place of the store.")]
+
+
+@command("checkpoint", audit, model=False)
+def checkpoint(store: Store) -> Reply:
+    """Verify the log, and print a signed checkpoint to keep elsewhere."""
+    with store.open() as gate:
+        data = gate.audit_checkpoint().to_dict()
+    return Reply(data, json.dumps(data, indent=2))
+
+
+@command("verify", audit, model=False)
+def verify(
+    store: Store,
+    file: Export = None,
+    checkpoint: Annotated[Path | None, typer.Option(metavar="FILE", help="From `audit checkpoint`.")] = None,
+) -> Reply:
+    """Find edited, removed or reordered records and changes. Exits 1 if there are any."""
+    kept = None if checkpoint is None else parse_checkpoint(read_document(checkpoint).data or {}, None)
+    with _history(store, file, kept.tenant if kept else None) as (history, of_file):
+        result = Verifier(history, parse_checkpoint(kept, history.tenant)).run()
+    if of_file:
+        problems = [*result.problems, *({"place": place, "message": text} for place, text in of_file)]
+        result = replace(result, ok=False, problems=problems)
+    lines = [printable("FAIL {place}: {message}".format(**problem)) for problem in result.problems]
+    if result.ok:
+        against = "and all that the checkpoint has" if kept else "checked against no outside checkpoint"
+        lines.append(f"ok: {_extent(result)}, {against}")
+    elif not result.complete:
+        lines.append("and more")
+    return Reply(result.to_dict(), "\n".join(lines), OK if result else NO)
+
+
+@command("replay", audit, model=False)
+def replay(
+    store: Store, file: Export = None, task: OfTask = None, since: Since = None, until: Until = None
+) -> Reply:
+    """Decide the logged calls again, as things stood then. Exits 1 if any comes out differently."""
+    with _history(store, file, None) as (history, of_file):
+        if of_file:
+            raise Refused("not_intact", "the export does not verify; {}: {}".format(*of_file[0]))
+        result = replay_log(history, task, since, until)
+    lines = [
+        f"FAIL {found['id']}: logged {json.dumps(found['logged'])}, replayed {json.dumps(found['replayed'])}"
+        for found in result.differences
+    ]
+    lines.append(f"{'ok' if result else 'FAIL'}: {result.confirmed} confirmed, {result.differing} differ")
+    if result.redacted:
+        examples = ", ".join(result.redacted_ids[:3])
+        lines.append(
+            f"warning: {result.redacted} not confirmed, as values were redacted (such as {examples})"
+        )
+    if result.malformed:
+        lines.append(
+            f"warning: {result.malformed} not confirmed, as the log does not keep malformed requests"
+        )
+    return Reply(result.to_dict(), "\n".join(lines), OK if result else NO)
+
+
+@command("prune", audit, model=False)
+def prune(
+    store: Store, before: Annotated[str, typer.Option(metavar="TIME", help="A date, or a time with a zone.")]
+) -> Reply:
+    """Remove old records of the log, for good. What is left still verifies."""
+    with store.open() as gate:
+        count = gate.audit_prune(before)
+    return Reply({"pruned": count}, f"pruned {count} records")
+
+
+@command("export", audit, model=False)
+def export(
+    store: Store, file: Annotated[Path, typer.Argument(help="A file that does not exist yet.")]
+) -> Reply:
+    """Write one file that can be verified and replayed with no store."""
+    with store.open() as gate:
+        result = gate.audit_export(file)
+    return Reply(result.to_dict(), f"wrote {printable(str(file))}: {_extent(result)}")
+
+
+@contextmanager
+def _history(
+    store: Store, file: Path | None, expected: str | None
+) -> Iterator[tuple[History, list[Problem]]]:
+    """Opens no Gate, which would load a graph that may be damaged, or a tenant whose head may be gone."""
+    if file is not None:
+        if store.db is not None or store.tenant is not None:
+            raise InvalidInput("give an exported file, or --db and --tenant, not both")
+        with open_export(file) as opened:
+            yield opened
+        return
+    with closing(connect(store.url, create=False)) as connection:
+        name, tenants = store.named_tenant or expected, tenants_with_history(connection)
+        if name is None and len(tenants) != 1:
+            raise InvalidInput(f"name a tenant with --tenant; the store has {listing(tenants) or 'none'}")
+        if name not in (None, *tenants, expected):
+            raise InvalidInput(f"the store has no tenant {quoted(name)}; it has {listing(tenants) or 'none'}")
+        yield History(connection, name or tenants[0]), []
+
+
+def _extent(result: Verification) -> str:
+    pruned = f" ({result.pruned} more were pruned, from before {result.to_dict()['pruned_before']})"
+    return f"{result.revisions} revisions and {result.records} records" + pruned * bool(result.pruned)

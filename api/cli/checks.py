@@ -1,14 +1,13 @@
 """check, explain and tools."""
 
-from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from narrowgate.api.cli.common import EXIT_CODES, Reply, Store, command
 from narrowgate.api.cli.inputs import ArgPairs, ArgsJson, json_object
 from narrowgate.api.cli.output import printable
-from narrowgate.graph.explanation import Explanation, Step
+from narrowgate.graph.errors import InvalidInput
 
 Subject = Annotated[str, typer.Argument(help="Who asks, such as agent:billing.")]
 InTask = Annotated[str | None, typer.Argument(help="The task that an agent works in.")]
@@ -38,7 +37,7 @@ def check(
         explanation = gate.explain(decision) if explain else None
     data = decision.to_dict()
     if explanation:
-        data["steps"], lines = explanation.to_dict()["steps"], [_tree(explanation), ""]
+        data["steps"], lines = explanation.to_dict()["steps"], [str(explanation), ""]
     else:
         lines = [printable(str(decision))]
         lines += (f"constraint {c['name']} = {c['value']!r}, from {c['rule']}" for c in decision.constraints)
@@ -49,12 +48,18 @@ def check(
 
 @command("explain", model=False)
 def explain(
-    store: Store, decision_id: Annotated[str, typer.Argument(help="As `check` printed it.")]
+    store: Store,
+    as_json: bool,
+    decision_id: Annotated[str, typer.Argument(help="As `check` or `log` printed it.")],
+    format: Annotated[Literal["mermaid", "dot"] | None, typer.Option(help="Print it as a picture.")] = None,
 ) -> Reply:
     """Tell why a logged decision came out as it did."""
+    if format and as_json:
+        raise InvalidInput("give --format or --json, not both")
     with store.open() as gate:
         explanation = gate.explain(decision_id)
-    return Reply(explanation.to_dict(), _tree(explanation))
+    tell = {None: explanation.__str__, "mermaid": explanation.to_mermaid, "dot": explanation.to_dot}[format]
+    return Reply(explanation.to_dict(), tell().removesuffix("\n"))
 
 
 @command("tools")
@@ -63,9 +68,3 @@ def tools(store: Store, subject: Subject, task: InTask = None) -> Reply:
     with store.open() as gate:
         names = gate.tools(subject, task)
     return Reply(names, "\n".join(names))
-
-
-def _tree(explanation: Explanation) -> str:
-    """A line break in something that a model sent must not pass for a line of the tree."""
-    steps = [Step(printable(step.text), list(map(printable, step.notes))) for step in explanation.steps]
-    return str(replace(explanation, steps=steps))

@@ -1,1 +1,116 @@
-"""The log commands."""
+"""log and changes."""
+
+import sys
+from itertools import islice
+from typing import Annotated, Literal
+
+import typer
+
+from narrowgate.api.cli.common import Reply, Store, command
+from narrowgate.api.cli.output import printable, table
+from narrowgate.api.exports.formats import FORMATS
+from narrowgate.graph.audit.results import Change, LogPage
+from narrowgate.graph.errors import InvalidInput
+from narrowgate.graph.prose import listing
+from narrowgate.graph.values import Json
+
+OfTask = Annotated[str | None, typer.Option("--task", metavar="TASK", help="This task and all below it.")]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="From this date, or time with a zone.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, but not including, this one.")]
+Cursor = Annotated[str | None, typer.Option("--cursor", metavar="CURSOR", help="Go on where a page ended.")]
+_PAGE = 50
+
+
+@command("log", model=False)
+def log(
+    store: Store,
+    as_json: bool,
+    task: OfTask = None,
+    subject: Annotated[str | None, typer.Option(metavar="NAME", help="Who asked, or reviewed.")] = None,
+    principal: Annotated[str | None, typer.Option(metavar="NAME", help="For whom.")] = None,
+    resource: Annotated[str | None, typer.Option(metavar="NAME", help="On just this resource.")] = None,
+    trace_id: Annotated[str | None, typer.Option(metavar="ID", help="As given with the call.")] = None,
+    outcome: Annotated[str | None, typer.Option(metavar="WORD", help="Such as deny or failed.")] = None,
+    kind: Annotated[str | None, typer.Option(metavar="WORD", help="Such as authorize or refusal.")] = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help=f"At most; {_PAGE}, or all for an export.")
+    ] = None,
+    cursor: Cursor = None,
+    format: Annotated[
+        Literal["jsonl", "csv", "ocsf"] | None, typer.Option(help="Export the records.")
+    ] = None,
+    otlp: Annotated[
+        str | None, typer.Option(metavar="URL", help="Send them to a collector as spans.")
+    ] = None,
+) -> Reply | None:
+    """Search the log, newest first, or export it."""
+    if format and (as_json or otlp is not None):
+        raise InvalidInput("give --format alone, without --json or --otlp")
+    filters: Json = {"task": task, "subject": subject, "principal": principal, "resource": resource}
+    filters |= {"trace_id": trace_id, "outcome": outcome, "kind": kind}
+    filters |= {"since": since, "until": until, "cursor": cursor}
+    with store.open() as gate:
+        if format:
+            lines = FORMATS[format](islice(gate._search(**filters), limit))
+            sys.stdout.buffer.writelines(line.encode() for line in lines)
+            sys.stdout.buffer.flush()
+            return None
+        if otlp is not None:
+            from narrowgate.api.exports.otel import send_spans
+
+            sent = send_spans(islice(gate._search(**filters), limit), otlp)
+            return Reply({"sent": sent}, f"sent {sent} spans")
+        page = gate.log(**filters, limit=limit or _PAGE)
+    return Reply(page.to_dict(), _records(page) + _more(page.cursor))
+
+
+@command("changes", model=False)
+def changes(
+    store: Store,
+    revision: Annotated[int | None, typer.Argument(help="Show this one in full.")] = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Annotated[int, typer.Option(metavar="N", help="At most.")] = _PAGE,
+    cursor: Cursor = None,
+) -> Reply:
+    """List who changed the graph, when and how, newest first."""
+    with store.open() as gate:
+        page = gate.changes(revision=revision, since=since, until=until, limit=limit, cursor=cursor)
+    lines = [line for change in page.changes for line in _change(change, 5 if revision is None else None)]
+    return Reply(page.to_dict(), ("\n".join(map(printable, lines)) or "no changes") + _more(page.cursor))
+
+
+def _records(page: LogPage) -> str:
+    rows = [
+        (
+            record.id,
+            f"{record.at:%Y-%m-%dT%H:%M:%SZ}",
+            *(record.kind, record.outcome, record.reason, record.subject, record.task),
+            record.action or record.details.get("checkpoint") or record.details.get("operation"),
+            listing(record.resources, 2) or None,
+        )
+        for record in page.records
+    ]
+    header = ["id", "time", "kind", "outcome", "reason", "subject", "task", "action", "resources"]
+    return table(header, rows) if rows else "no records"
+
+
+def _change(change: Change, most: int | None) -> list[str]:
+    by = f" by {change.actor}" if change.actor else ""
+    lines = [f"revision {change.revision}: {change.operation}{by} at {change.at:%Y-%m-%dT%H:%M:%SZ}"]
+    for sign, edges, count in (
+        ("+", change.added, change.added_count),
+        ("-", change.ended, change.ended_count),
+    ):
+        for edge in edges[:most]:
+            label = f" ({edge['label']})" if edge["label"] else ""
+            lines.append(f"  {sign} {edge['source']} {edge['relation']} {edge['target']}{label}")
+        if most and count > most:
+            lines.append(f"  {sign} and {count - most} more")
+    return lines
+
+
+def _more(cursor: str | None) -> str:
+    return f"\nthere are older ones: add --cursor {cursor}" if cursor else ""

@@ -11,6 +11,7 @@ from sqlmodel import Field, SQLModel
 
 METADATA = MetaData()
 REVOKED = "ended_by = 'call' AND relation NOT IN ('starts', 'delegates', 'performs', 'closes')"
+HANDOFF = "relation = 'delegates'"
 _CLUSTERED = {"sqlite_with_rowid": False}
 # Compared and sorted by its bytes, as in SQLite, whatever the database's locale.
 _TEXT: Any = Text().with_variant(Text(collation="C"), "postgresql")
@@ -70,6 +71,9 @@ class EdgeRow(Row, table=True):
         _index("edges_by_end", "ended", "id"),
         _index("edges_by_key", "key"),
         Index(
+            "edges_by_parent", "tenant", "source", sqlite_where=text(HANDOFF), postgresql_where=text(HANDOFF)
+        ),
+        Index(
             "edges_revoked",
             "tenant",
             "ended_by",
@@ -99,7 +103,7 @@ class LogRow(Row, table=True):
     """A decision, a refusal or what came of one. Each writer has its own stream, a hash chain."""
 
     __tablename__ = "log"
-    __table_args__ = (_index("log_by_task", "task", "position"), _CLUSTERED)
+    __table_args__ = (_index("log_by_task", "task", "position", "stream"), _CLUSTERED)
 
     position: int = _integer(primary_key=True)  # never before `at`, and rising within a stream
     stream: str = _text(primary_key=True)

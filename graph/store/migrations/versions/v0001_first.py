@@ -63,6 +63,10 @@ def upgrade() -> None:
         sqlite_where=revoked,
         postgresql_where=revoked,
     )
+    handoff = text("relation = 'delegates'")
+    op.create_index(
+        "edges_by_parent", "edges", ["tenant", "source"], sqlite_where=handoff, postgresql_where=handoff
+    )
     _table(
         "log",
         ("position", "stream"),
@@ -75,7 +79,7 @@ def upgrade() -> None:
         record=TEXT,
         hash=TEXT,
     )
-    _index("log_by_task", "log", "task", "position")
+    _index("log_by_task", "log", "task", "position", "stream")
     _table(
         "streams",
         ("stream",),
@@ -102,9 +106,10 @@ def _state_statistics() -> None:
         ("edges", "edges", "1000000 1000000 1"),
         ("edges", "edges_by_end", "1000000 1000000 10 1"),
         ("edges", "edges_by_key", "1000000 1000000 2"),
+        ("edges", "edges_by_parent", "100000 100000 2"),
         ("edges", "edges_revoked", "1000 1000 1000 1"),
         ("log", "log", "1000000 1000000 1 1"),
-        ("log", "log_by_task", "1000000 1000000 10 1"),
+        ("log", "log_by_task", "1000000 1000000 10 1 1"),
         ("approvals", "approvals", "1000000 1000000 1"),
         ("approvals", "approvals_by_state", "1000000 1000000 100 1"),
     ]:

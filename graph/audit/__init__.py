@@ -1,0 +1,1 @@
+"""Reading the log back: searching, verifying, replaying, pruning and exporting it."""

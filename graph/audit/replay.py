@@ -1,0 +1,62 @@
+"""Running logged decisions again."""
+
+from collections import Counter
+from itertools import islice
+
+from narrowgate.graph.audit import limits
+from narrowgate.graph.audit.logged import Logged, logged_decisions
+from narrowgate.graph.audit.results import Replay
+from narrowgate.graph.audit.search import parse_period, parse_task
+from narrowgate.graph.audit.timeline import Timeline
+from narrowgate.graph.rights.permissions import MALFORMED
+from narrowgate.graph.store.history import History
+from narrowgate.graph.store.log_reader import PAGE
+from narrowgate.graph.values import Json, from_json, to_json
+
+# Not the message or the path: of several grants that would do, any may be the one that is shown.
+_ANSWER = ("outcome", "reason", "principal", "resources", "constraints", "policy", "approval_id", "ledger")
+
+
+def replay(history: History, task: object, since: object, until: object) -> Replay:
+    start, end = parse_period(since, until)
+    decisions = logged_decisions(history, task=parse_task(task), since=start, until=end)
+    timeline, counts = Timeline(history), Counter[str]()
+    differences: list[Json] = []
+    redacted: list[str] = []
+    while page := list(islice(decisions, PAGE)):
+        for logged in sorted(page, key=lambda logged: logged.record["revision"]):
+            if logged.is_redacted:
+                counts["redacted"] += 1
+                redacted += [logged.id][: limits.LISTED_FINDINGS - len(redacted)]
+            elif difference := _difference(timeline, logged):
+                counts["differing"] += 1
+                differences += [difference][: limits.LISTED_FINDINGS - len(differences)]
+            else:
+                counts["malformed" if logged.is_malformed else "confirmed"] += 1
+    totals = {name: counts[name] for name in ("confirmed", "redacted", "malformed", "differing")}
+    return Replay(ok=not differences, **totals, differences=differences, redacted_ids=redacted)
+
+
+def _difference(timeline: Timeline, logged: Logged) -> Json | None:
+    then = logged.record
+    try:
+        answer = logged.decide(timeline.at(then["revision"]), timeline.find_task(then.get("task")))
+    except MALFORMED as error:
+        return {
+            "id": logged.id,
+            "logged": {},
+            "replayed": {"error": f"cannot be run ({type(error).__name__})"},
+        }
+    now = from_json(to_json({name: answer.record.get(name) for name in _ANSWER}))
+    if answer.ruling and answer.ruling.approval and answer.ruling.approval.edge is None:
+        now["approval_id"] = then.get(
+            "approval_id"
+        )  # the decision opened it, and its id was drawn afterwards
+    names = [name for name in _ANSWER if then.get(name) != now[name]]
+    if not names:
+        return None
+    return {
+        "id": logged.id,
+        "logged": {name: then.get(name) for name in names},
+        "replayed": {name: now[name] for name in names},
+    }

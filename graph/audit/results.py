@@ -1,0 +1,125 @@
+"""What the audit calls return."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from typing import Any, Self
+
+from pydantic import TypeAdapter
+
+from narrowgate.graph.values import Json
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+class _Result:
+    def to_dict(self) -> Json:
+        data: Json = _adapter(type(self)).dump_python(self, mode="json")
+        return data
+
+    @classmethod
+    def from_dict(cls, data: Json) -> Self:
+        result: Self = _adapter(cls).validate_python(data)
+        return result
+
+
+@dataclass(frozen=True)
+class LogRecord(_Result):
+    id: str
+    tenant: str
+    kind: str
+    """`check`, `authorize` or `checkpoint` for a decision; else `refusal`, `approval` or `outcome`."""
+    at: datetime
+    outcome: str
+    """A decision's outcome, `refused`, a reviewer's answer, or the status of a call that ran."""
+    reason: str | None
+    message: str
+    subject: str | None
+    principal: str | None
+    task: str | None
+    action: str | None
+    resources: list[str]
+    trace_id: str | None
+    details: Json
+    """The rest of the record, such as `args`, `policy`, or the `decision` that it is about."""
+
+
+@dataclass(frozen=True)
+class LogPage(_Result):
+    records: list[LogRecord]
+    complete: bool
+    """False if there are older records, which `cursor` leads to."""
+    cursor: str | None
+
+
+@dataclass(frozen=True)
+class Change(_Result):
+    revision: int
+    at: datetime
+    actor: str | None
+    operation: str
+    added: list[Json]
+    """Each has `source`, `relation`, `target`, `label` and `carries`."""
+    ended: list[Json]
+    """As `added`, with `ended_by`."""
+    added_count: int
+    """More than `added` lists, if the change is a large one."""
+    ended_count: int
+
+
+@dataclass(frozen=True)
+class ChangePage(_Result):
+    changes: list[Change]
+    complete: bool
+    cursor: str | None
+
+
+@dataclass(frozen=True)
+class Checkpoint(_Result):
+    """How far the log reached at one moment, signed. It is worth what the place where it is kept is."""
+
+    tenant: str
+    at: datetime
+    revision: int
+    hash: str
+    streams: dict[str, Json]
+    """For each writer's stream, the `id`, `seq` and `hash` of its last record."""
+    public_key: Json
+    signature: str
+
+
+@dataclass(frozen=True)
+class Verification(_Result):
+    """True only if nothing is wrong."""
+
+    ok: bool
+    revisions: int
+    records: int
+    pruned: int
+    pruned_before: datetime | None
+    problems: list[Json]
+    """Each has `place` and `message`."""
+    complete: bool
+    """False if there are more problems than are listed."""
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+@dataclass(frozen=True)
+class Replay(_Result):
+    """True only if no decision differs. Those that are redacted or malformed are not confirmed."""
+
+    ok: bool
+    confirmed: int
+    redacted: int
+    malformed: int
+    differing: int
+    differences: list[Json]
+    """The first of them. Each has `id`, and the fields that differ as `logged` and as `replayed`."""
+    redacted_ids: list[str]
+    """The first of them."""
+
+    def __bool__(self) -> bool:
+        return self.ok

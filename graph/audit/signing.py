@@ -1,0 +1,54 @@
+"""The key that signs checkpoints and exports. joserfc is imported late, as it would slow every command."""
+
+from typing import Final
+
+from narrowgate.graph.engine import Engine
+from narrowgate.graph.store.history import History
+from narrowgate.graph.store.secrets import read_secret, write_secret
+from narrowgate.graph.values import Json, digest, from_json, to_json
+
+KEY_NAME = "audit-key"
+_ALGORITHM: Final = "Ed25519"
+
+
+def signed(engine: Engine, content: Json) -> Json:
+    """`content` with `public_key` and `signature`: a JWS whose payload is the digest of the rest."""
+    from joserfc import jws
+    from joserfc.jwk import OKPKey
+
+    with engine.writing("sign"):
+        stored = read_secret(engine.connection, engine.tenant, KEY_NAME)
+        if stored is None:
+            stored = to_json(OKPKey.generate_key(_ALGORITHM).as_dict(private=True))
+            write_secret(engine.connection, engine.tenant, KEY_NAME, stored)
+    content = content | {"public_key": _public_part(stored)}
+    key = OKPKey.import_key(from_json(stored))
+    return content | {
+        "signature": jws.serialize_compact({"alg": _ALGORITHM}, digest(content), key, [_ALGORITHM])
+    }
+
+
+def is_signed(content: Json) -> bool:
+    """Whether it is as the holder of its own `public_key` signed it."""
+    from joserfc import jws
+    from joserfc.jwk import OKPKey
+
+    rest = {name: value for name, value in content.items() if name != "signature"}
+    try:
+        found = jws.deserialize_compact(
+            content["signature"], OKPKey.import_key(rest["public_key"]), [_ALGORITHM]
+        )
+    except Exception:  # joserfc raises many kinds of error over a made-up key or header
+        return False
+    return found.payload == digest(rest).encode()
+
+
+def public_key(history: History) -> Json | None:
+    with history.connection.lock:
+        stored = read_secret(history.connection, history.tenant, KEY_NAME)
+    return None if stored is None else _public_part(stored)
+
+
+def _public_part(stored: str) -> Json:
+    key = from_json(stored)
+    return {name: key[name] for name in ("kty", "crv", "x")}

@@ -1,0 +1,182 @@
+"""Reading a tenant's log in pages. The connection's lock is held for one page at a time."""
+
+import heapq
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import Text, bindparam, select, text
+
+from narrowgate.graph.edges import task_key
+from narrowgate.graph.store.connection import TENANT, Row, Statement
+from narrowgate.graph.store.history import History
+from narrowgate.graph.store.log import Entry
+from narrowgate.graph.store.tables import EDGES, HANDOFF, LOG, STREAMS
+
+Key = tuple[int, str]  # a record's position and stream
+LOWEST, HIGHEST = -(2**63), 2**63 - 1
+PAGE = 256
+_WINDOW = 20_000  # the most rows that one statement of a search passes over
+
+_L = LOG.c
+_CHILDREN = Statement(
+    select(EDGES.c.id, EDGES.c.target).where(
+        EDGES.c.tenant == TENANT, text(HANDOFF), EDGES.c.source == bindparam("parent")
+    )
+)
+_MARKS = Statement(
+    select(*STREAMS.c["stream", "seq", "hash", "pruned_seq", "pruned_hash"]).where(STREAMS.c.tenant == TENANT)
+)
+
+
+class Span(NamedTuple):
+    """The records from one key up to, but not including, another."""
+
+    low: Key = (LOWEST, "")
+    high: Key = (HIGHEST, "")
+
+    def split(self, key: Key, backwards: bool) -> tuple["Span", "Span"]:
+        """What a reader passes as far as this key, itself included, and what is then left."""
+        if backwards:
+            return Span(key, self.high), Span(self.low, key)
+        after = key[0], key[1] + "\x01"
+        return Span(self.low, after), Span(after, self.high)
+
+
+class Sieve(NamedTuple):
+    """What the database tests for. It may let too much through, but never too little."""
+
+    holding: str = ""  # text in the record
+    kind: str = ""
+    stream: str = ""
+    since: int = LOWEST
+    until: int = HIGHEST
+
+
+class Mark(NamedTuple):
+    """How far a stream is known to reach, and its last pruned record."""
+
+    seq: int
+    hash: str
+    pruned_seq: int | None
+    pruned_hash: str | None
+
+
+WHOLE_LOG, NO_SIEVE = Span(), Sieve()
+
+
+def read_rows(history: History, statement: Statement, **values: object) -> list[Row]:
+    with history.connection.lock:
+        return history.connection.rows(statement, in_tenant=history.tenant, **values)
+
+
+def key_of(entry: Entry) -> Key:
+    return entry.position, entry.stream
+
+
+@cache
+def _statement(by_task: bool, backwards: bool, what: str) -> Statement:
+    """`what` is `all` records, those that are `sifted`, or only `keys`."""
+    query = select(*((_L.position, _L.stream) if what == "keys" else LOG.c)).where(
+        _L.tenant == TENANT,
+        _L.position.between(bindparam("low"), bindparam("high")),
+        (_L.position + 0 != bindparam("low")) | (_L.stream >= bindparam("low_stream")),
+        (_L.position + 0 != bindparam("high")) | (_L.stream < bindparam("high_stream")),
+    )
+    if by_task:
+        query = query.where(_L.task == bindparam("task"))
+    if what == "sifted":
+        query = query.where(
+            _L.at >= bindparam("since"),
+            _L.at < bindparam("until"),
+            *(
+                (_L[name] == bindparam(name)) | (bindparam(name, type_=Text) == "")
+                for name in ("kind", "stream")
+            ),
+            _L.record.like(bindparam("record"), escape="!"),
+        )
+    query = query.order_by(*(column.desc() if backwards else column for column in (_L.position, _L.stream)))
+    return Statement(query.limit(bindparam("count")).offset(bindparam("skip")))
+
+
+class LogReader:
+    """Gives records in the order of their keys, or backwards."""
+
+    def __init__(self, history: History, *, backwards: bool = False) -> None:
+        self._history, self._backwards = history, backwards
+
+    def entries(
+        self, span: Span = WHOLE_LOG, sieve: Sieve = NO_SIEVE, task: int | None = None, page: int = PAGE
+    ) -> Iterator[Entry]:
+        """`task` is the id of the edge that made a task, or 0 for the records that have none."""
+        if sieve == NO_SIEVE:
+            yield from self._pages(span, task, "all", page, {})
+            return
+        holding = re.sub("[!%_]", r"!\g<0>", sieve.holding)
+        tests = sieve._asdict() | {"record": f"%{holding}%"}
+        size = page
+        while far := self._read(span, task, "keys", count=1, skip=size):
+            window, span = span.split(far[0], self._backwards)
+            yield from self._pages(window, task, "sifted", page, tests)
+            size = min(4 * size, _WINDOW)
+        yield from self._pages(span, task, "sifted", page, tests)
+
+    def under_task(self, task: str, span: Span, sieve: Sieve) -> Iterator[Entry] | None:
+        """The records of a task and of all below it, ended or not. None if there never was such a task."""
+        with self._history.connection.lock:
+            edges = self._history.versions(task_key(task))
+        tree = [(edge.id, task) for edge in edges if edge.relation in ("starts", "delegates")][:1]
+        seen = {task}
+        for _, parent in tree:
+            children = [
+                row for row in read_rows(self._history, _CHILDREN, parent=parent) if row[1] not in seen
+            ]
+            seen.update(name for _, name in children)
+            tree += children
+        if not tree:
+            return None
+        each = (self.entries(span, sieve, edge, max(8, PAGE // len(tree))) for edge, _ in tree)
+        return heapq.merge(*each, key=key_of, reverse=self._backwards)
+
+    def marks(self) -> dict[str, Mark]:
+        return {stream: Mark(*mark) for stream, *mark in read_rows(self._history, _MARKS)}
+
+    def _pages(
+        self, span: Span, task: int | None, what: str, page: int, tests: dict[str, Any]
+    ) -> Iterator[Entry]:
+        while rows := self._read(span, task, what, count=page, skip=0, **tests):
+            yield from map(Entry._make, rows)
+            if len(rows) < page:
+                return
+            span = span.split((rows[-1][1], rows[-1][2]), self._backwards)[1]
+
+    def _read(self, span: Span, task: int | None, what: str, **values: object) -> list[Row]:
+        ends = dict(zip(("low", "low_stream", "high", "high_stream"), span.low + span.high, strict=True))
+        statement = _statement(task is not None, self._backwards, what)
+        return read_rows(self._history, statement, task=task, **ends, **values)
+
+
+def so_far(history: History) -> Span:
+    """As far as the log reaches now, so that a reader ends however fast others write."""
+    last = next(LogReader(history, backwards=True).entries(page=1), None)
+    return WHOLE_LOG.split(key_of(last), False)[0] if last else Span(high=WHOLE_LOG.low)
+
+
+def whole_streams(history: History, marks: dict[str, Mark]) -> Iterator[Entry]:
+    """Every record, each stream in its order, though writers go on meanwhile.
+
+    A slow writer may commit records behind the reader. Its next record shows the gap, which is then filled.
+    """
+    reader, back = LogReader(history), LogReader(history, backwards=True)
+    reached = {stream: (mark.pruned_seq or 0, LOWEST) for stream, mark in marks.items()}
+    for entry in reader.entries(so_far(history)):
+        stream = entry.stream
+        seq, position = reached.get(stream, (0, LOWEST))
+        if type(entry.seq) is int:
+            if entry.seq > seq + 1:
+                gap, sieve = Span((position + 1, ""), key_of(entry)), Sieve(stream=stream)
+                if first := next((e for e in back.entries(gap, sieve) if e.seq == seq + 1), None):
+                    yield from reader.entries(Span(key_of(first), gap.high), sieve)
+            reached[stream] = entry.seq, entry.position
+        yield entry
