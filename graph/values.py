@@ -3,8 +3,9 @@
 import hashlib
 import json
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import pydantic_core
@@ -23,7 +24,22 @@ _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_asci
 
 def parse_json(value: object) -> Any:
     """A private copy made of the plain JSON types. The errors never quote a value, which may be secret."""
+    _refuse_if_plainly_too_large(value)
     return _Copier().copy(value, 0)
+
+
+def _refuse_if_plainly_too_large(value: object) -> None:
+    """Counts the items a level at a time, which is far quicker than copying them up to the limit."""
+    level: Iterable[Any] = [value]
+    room = limits.ARGUMENT_BYTES
+    for _ in range(limits.ARGUMENT_DEPTH):
+        containers = [item for item in level if type(item) in (list, dict, tuple)]
+        room -= 2 * sum(map(len, containers))
+        if room < 0:
+            raise InvalidInput(_TOO_LARGE)
+        if not containers:
+            return
+        level = chain.from_iterable([item.values() if type(item) is dict else item for item in containers])
 
 
 def parse_object(value: object, what: str) -> Json:
@@ -141,7 +157,7 @@ def to_json(value: Any) -> str:
 
 
 def from_json(text: str) -> Any:
-    return pydantic_core.from_json(text, allow_inf_nan=False)
+    return pydantic_core.from_json(text, allow_inf_nan=False, cache_strings="keys")
 
 
 def canonical_json(value: Any) -> str:

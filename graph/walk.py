@@ -261,10 +261,11 @@ def _covering_edges(rule: Rule, lineage: Lineage) -> list[Edge] | None:
 
 
 def _banned_below(graph: TenantGraph, ban: Rule, resource: str) -> list[Edge] | None:
-    if any(pattern.could_match_under(resource) for pattern in ban.resources.all):
-        return []
     for name in graph.reached_through(resource):
-        if (edges := _covering_edges(ban, graph.containers.above(name))) is not None:
+        lineage = graph.containers.above(name)
+        if any(pattern.could_match_under(name) for pattern in ban.resources.all):
+            return unwind(lineage.get(resource))
+        if (edges := _covering_edges(ban, lineage)) is not None:
             return edges
     return None
 

@@ -144,13 +144,19 @@ class TenantGraph:
         return [pattern] if pattern in self.tools else []
 
     def reached_through(self, resource: str) -> Iterator[str]:
-        """What a recursive tool reaches, of the names that containers know: by path, or by containment."""
+        """What a recursive tool reaches: the resource, and all that lies below it by path or by containment."""
         if self._sorted_contained is None:
             self._sorted_contained = sorted(self.containers.graph)
-        folder = resource.removesuffix("/")
-        # "0" is the character after "/".
-        first, last = (bisect_left(self._sorted_contained, folder + end) for end in "/0")
-        yield from self.containers.below([resource, *self._sorted_contained[first:last]])
+        seen, queue = {resource}, [resource]
+        for name in queue:
+            yield name
+            # "0" is the character after "/".
+            first, last = (bisect_left(self._sorted_contained, name.removesuffix("/") + end) for end in "/0")
+            contents = (edge.target for edge in self.containers.leaving(name))
+            for below in (*self._sorted_contained[first:last], *contents):
+                if below not in seen:
+                    seen.add(below)
+                    queue.append(below)
 
     def _find_standing(self, holder: str, now: int) -> Standing:
         since, until = -times.NEVER, times.NEVER
