@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from narrowgate.graph import times
+from narrowgate.graph.audit.logged import DECISION_KINDS
 from narrowgate.graph.credentials import CredentialBinding, find_binding
 from narrowgate.graph.engine import Engine
 from narrowgate.graph.errors import InvalidInput, quoted
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
-from narrowgate.graph.past import DECISION_KINDS
 from narrowgate.graph.policy.active import active_bundles, binding
 from narrowgate.graph.policy.bundle import Bundle
 from narrowgate.graph.policy.ruling import capability_of
@@ -52,26 +52,15 @@ class Terms:
 def terms_of(
     graph: TenantGraph, request: Request, task: TaskNode | None, now: int, server: str | None
 ) -> Terms:
-    """With no action in the request, the terms are those of listing the server's tools."""
+    """With no action, the terms are for listing the server, with a credential that its tools use."""
     if walk_to_task(graph, request, task, now).reason != GRANTED:
         return Terms(graph.tenant, graph.revision, times.to_text(now))
     bound = binding(active_bundles(graph), request.subject, task)
     bundles, principal = [bundle for bundle, _ in bound], task.principal if task else request.subject
-    served = {
-        name: entry
-        for bundle in (bundles if server else ())
-        for name, entry in bundle.catalog.items()
-        if entry.mcp_server == server
-    }
-    needs = [
-        entry.credential.model_dump()
-        for name, entry in sorted(served.items())
-        if entry.credential and not request.action
-    ]
-    capability = capability_of(bound, request.action)
-    needs = [capability["credential"]] if capability and "credential" in capability else needs
-    held = [(need, _held(graph, need, request.subject, principal, now)) for need in needs]
-    need, found = max(held, key=lambda pair: pair[1] is not None, default=(None, None))
+    actions = [request.action] if request.action else _tools_with_credentials(bundles, server)
+    entries = [capability_of(bound, action) for action in actions]
+    held = [(entry, _held(graph, entry, request.subject, principal, now)) for entry in entries]
+    capability, found = max(held, key=lambda pair: pair[1] is not None, default=(None, None))
     facts_read = [bundle.reads(request.action)[1] for bundle in bundles]
     return Terms(
         graph.tenant,
@@ -80,15 +69,27 @@ def terms_of(
         principal,
         ", ".join(f"{bundle.id}@{bundle.version}" for bundle in bundles) or None,
         capability,
-        need,
+        capability.get("credential") if capability else None,
         found,
         _registry(bundles, server) if server else None,
         any(names is None or "output" in names for names in facts_read),
     )
 
 
-def _held(graph: TenantGraph, need: Json, subject: str, principal: str, now: int) -> CredentialBinding | None:
+def _tools_with_credentials(bundles: list[Bundle], server: str | None) -> list[str]:
+    entries = (item for bundle in bundles for item in bundle.catalog.items())
+    return sorted(
+        name for name, entry in entries if server and entry.mcp_server == server and entry.credential
+    )
+
+
+def _held(
+    graph: TenantGraph, capability: Json | None, subject: str, principal: str, now: int
+) -> CredentialBinding | None:
     """Only the owner's own credential will do: there is no falling back on a shared one."""
+    need = capability and capability.get("credential")
+    if not need:
+        return None
     holder = principal if need["credential_owner"] == "user" else subject
     found = find_binding(graph, need["connection_ref"], holder, now)
     return found if found and all(getattr(found, name) == value for name, value in need.items()) else None

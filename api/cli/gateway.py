@@ -1,1 +1,116 @@
-"""The gateway commands."""
+"""gateway and init."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from narrowgate.api.cli.common import Reply, Store, command
+from narrowgate.api.cli.output import say
+from narrowgate.graph.errors import InvalidInput, Unavailable, quoted
+from narrowgate.graph.names import parse_label, parse_tenant
+
+_Servers = Annotated[str, typer.Option(help="A JSON file with mcpServers.", metavar="FILE")]
+
+
+@command("gateway")
+def gateway(
+    store: Store,
+    servers: _Servers,
+    subject: Annotated[str | None, typer.Option(help="Over stdio: who calls.", metavar="NAME")] = None,
+    task: Annotated[str | None, typer.Option(help="Over stdio: in which task.", metavar="ID")] = None,
+    port: Annotated[
+        int | None, typer.Option(help="Serve HTTP; callers bring task tokens.", min=1, max=65_535)
+    ] = None,
+    host: Annotated[str, typer.Option(help="Over HTTP: the address to listen on.")] = "127.0.0.1",
+    audience: Annotated[str, typer.Option(help="Over HTTP: the audience of those tokens.")] = "gateway",
+    url: Annotated[
+        str | None,
+        typer.Option("--url", help="Ask this Narrowgate server, with NARROWGATE_KEY.", metavar="URL"),
+    ] = None,
+    secrets: Annotated[
+        str | None, typer.Option(help="A file here for each credential_ref.", metavar="DIR")
+    ] = None,
+    observe: Annotated[bool, typer.Option("--observe", help="Log decisions, and enforce NOTHING.")] = False,
+) -> None:
+    """Put the gate in front of MCP servers."""
+    if (port is None) == (subject is None) or (task and not subject):
+        raise InvalidInput(
+            "give --subject and --task for stdio, or --port for HTTP, where a token names both"
+        )
+    if url is not None and store != Store():
+        raise InvalidInput("with --url the key names the tenant; leave out --db, --model and --tenant")
+    if port is not None and store.model is not None:
+        raise InvalidInput("nobody could issue a token for --model, which stores nothing; use --db or --url")
+    _need_extra()
+    import asyncio
+
+    from narrowgate.api.gateway import proxy, server, settings
+
+    configured, resolver = settings.read_servers(servers), settings.secrets_in(secrets) if secrets else None
+    caller = None if subject is None else proxy.Caller(subject, task)
+    with store.open() if url is None else _remote(url) as gate, _diagnostics(proxy.logger):
+        if observe:
+            proxy.logger.warning(server.OBSERVING)
+        with suppress(KeyboardInterrupt):
+            guarded = proxy.Gateway(gate, configured, resolver, observe)
+            asyncio.run(server.serve(guarded, caller, parse_label(audience), host, port))
+
+
+@command("init")
+def init(
+    servers: _Servers,
+    output: Annotated[str, typer.Option(help="Where to write it.", metavar="FILE")] = "model.yaml",
+    tenant: Annotated[str, typer.Option(metavar="NAME", help="The model's tenant.")] = "default",
+) -> Reply:
+    """Write a starter model from the tools that MCP servers offer."""
+    if Path(output).exists():
+        raise InvalidInput(f"{quoted(output)} exists; choose another --output")
+    _need_extra()
+    import asyncio
+
+    from narrowgate.api.gateway import settings, starter, upstream
+
+    upstream.silence_libraries()
+    model = asyncio.run(starter.write_starter(settings.read_servers(servers), parse_tenant(tenant)))
+    with Path(output).open("x", encoding="utf-8") as file:
+        file.write(model.text)
+    todo = len(model.needs_template)
+    text = f"wrote {output}: {len(model.tools)} tools, {todo} marked TODO for want of a resource template"
+    return Reply({"file": output, "tools": model.tools, "needs_template": model.needs_template}, text)
+
+
+def _need_extra() -> None:
+    if find_spec("fastmcp") is None:
+        raise Unavailable("this needs FastMCP: pip install 'narrowgate[gateway]'")
+
+
+def _remote(url: str) -> Any:
+    from narrowgate.api.client import Client
+
+    if not (key := os.environ.get("NARROWGATE_KEY")):
+        raise InvalidInput("--url needs an API key with the role runtime in NARROWGATE_KEY")
+    return Client(url, key)
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        label = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        say(label + record.getMessage(), stderr=True)
+
+
+@contextmanager
+def _diagnostics(logger: logging.Logger) -> Iterator[None]:
+    """Standard output belongs to the protocol."""
+    handler = _Stderr()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)

@@ -2,6 +2,29 @@
 
 from narrowgate.api.enforce.calls import Permit, ToolCall
 from narrowgate.api.enforce.errors import ApprovalRequired, Denied
+from narrowgate.api.enforce.plans import (
+    PlanResult,
+    PlanStopped,
+    Step,
+    arun_plan,
+    asurvivors,
+    run_plan,
+    survivors,
+)
 from narrowgate.api.enforce.routine import aenforce, enforce
 
-__all__ = ["ApprovalRequired", "Denied", "Permit", "ToolCall", "aenforce", "enforce"]
+__all__ = [
+    "ApprovalRequired",
+    "Denied",
+    "Permit",
+    "PlanResult",
+    "PlanStopped",
+    "Step",
+    "ToolCall",
+    "aenforce",
+    "arun_plan",
+    "asurvivors",
+    "enforce",
+    "run_plan",
+    "survivors",
+]

@@ -60,6 +60,7 @@ class GuardCalls:
     @overload
     def guard(
         self,
+        /,
         *,
         action: str | None = None,
         ignore: Collection[str] = (),

@@ -42,19 +42,20 @@ class Enforcement:
     terms: Terms
     decision: Decision
 
-    def __init__(self, gate: Any, call: ToolCall, wait: Blocking, evidence: Json | None = None) -> None:
+    def __init__(self, gate: Any, call: ToolCall, wait: Blocking) -> None:
         try:
             parse_object(call.args, "args")
         except InvalidInput:
             self.is_malformed = True  # the gate will say why
         else:
             self.is_malformed, call = False, replace(call, args=deepcopy(dict(call.args or {})))
-        self.gate, self.call, self.wait, self.evidence = gate, call, wait, evidence or {}
+        self.gate, self.call, self.wait = gate, call, wait
+        self.evidence: Callable[[], Json] = dict  # what to log with a success
         self.status: str | None = None  # what was recorded, once the call was authorized
 
-    async def preview(self) -> Decision:
+    async def preview(self, objection: Objection | None = None) -> Decision:
         """Check the call, spending nothing. Raises Denied unless it would run, or wait for approval."""
-        objection = await self._read_terms()
+        objection = await self._read_terms() or objection
         return await self._ask(objection, spends=False)
 
     async def authorize(self) -> Decision:
@@ -77,9 +78,8 @@ class Enforcement:
                 permit.sent = True
                 result = await self.wait.run(tool, permit, seconds)
         except BaseException as error:
-            await self.complete(
-                "unknown" if is_write and permit.sent else "failed", error=type(error).__name__
-            )
+            why = error.reason if isinstance(error, Denied) else type(error).__name__
+            await self.complete("unknown" if is_write and permit.sent else "failed", error=why)
             if not (
                 isinstance(error, Exception) and _shows(permit, "".join(traceback.format_exception(error)))
             ):
@@ -98,8 +98,7 @@ class Enforcement:
 
     async def complete(self, status: str, **evidence: Any) -> None:
         self.status = status
-        # Only a step that succeeded is as far on in its plan as its evidence says.
-        evidence = self.evidence if status == "succeeded" else evidence
+        evidence = self.evidence() if status == "succeeded" else evidence
         await self.wait.record(self.gate.complete, self.decision.id, status, evidence=evidence)
 
     async def _read_terms(self) -> Objection | None:

@@ -1,0 +1,144 @@
+"""One server behind the gateway. Nothing of a caller's request reaches it but the authorized arguments."""
+
+import asyncio
+import json
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any, NamedTuple
+
+from fastmcp import Client
+from fastmcp.client.transports import StdioTransport
+from fastmcp.mcp_config import RemoteMCPServer
+from mcp import MCPError
+from mcp.types import CONNECTION_CLOSED, METHOD_NOT_FOUND, PaginatedRequestParams
+
+from narrowgate.api.gateway.limits import LISTING_PAGES, LISTING_SECONDS
+from narrowgate.api.gateway.settings import Server
+from narrowgate.graph.errors import Unavailable
+from narrowgate.graph.redaction import REDACTED
+from narrowgate.graph.values import Json
+
+
+class Listing(NamedTuple):
+    items: list[Any]
+    ttl_ms: int
+    is_public: bool
+    protocol_version: str | None
+
+
+class Upstream:
+    def __init__(self, name: str, server: Server) -> None:
+        self.name, self.server = name, server
+        self._shared: Client[Any] | None = None
+        self._connecting = asyncio.Lock()
+
+    @property
+    def takes_credentials(self) -> bool:
+        return bool(self.server.url or self.server.credential_env)
+
+    @asynccontextmanager
+    async def session(self, credential: str | None) -> AsyncIterator[Any]:
+        """Calls with no credential share a connection. One with a credential has its own, and ends it."""
+        client = self._client(credential) if credential else await self._shared_client()
+        try:
+            async with client:
+                yield client.session
+        except Exception as error:
+            is_closed = isinstance(error, MCPError) and error.code == CONNECTION_CLOSED
+            if client is self._shared and (is_closed or not client.is_connected()):
+                await self.close()
+            raise
+
+    async def list(self, kind: str, credential: str | None = None, *, retry: bool = True) -> Listing:
+        """`kind` is `tools`, `resources`, `resource_templates` or `prompts`."""
+        was_open = None if credential else self._shared
+        try:
+            async with asyncio.timeout(LISTING_SECONDS), self.session(credential) as session:
+                return await _every_page(session, kind)
+        except Exception as error:
+            # Only the type: a transport's message may quote a URL or a header.
+            cause = type(error.__cause__ or error).__name__
+        # The server may have restarted since it was last asked, and a list is safe to ask for twice.
+        if was_open and was_open is self._shared and kind == "tools":
+            await self.close()
+        if was_open and was_open is not self._shared and retry:
+            return await self.list(kind, retry=False)
+        raise Unavailable(f"the server {self.name} did not list its {kind.replace('_', ' ')} ({cause})")
+
+    def without_secrets(self, answer: Json) -> Json:
+        """A server may echo the secrets that its settings gave it."""
+
+        def clean(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {clean(key): clean(item) for key, item in value.items()}
+            if isinstance(value, list):
+                return list(map(clean, value))
+            for secret in secrets if isinstance(value, str) else ():
+                value = value.replace(secret, REDACTED).replace(json.dumps(secret)[1:-1], REDACTED)
+            return value
+
+        secrets = self.server.secrets
+        return clean(answer) if secrets else answer
+
+    async def close(self) -> None:
+        client, self._shared = self._shared, None
+        if client is not None:
+            with suppress(Exception):  # a dead connection raises what ended it
+                await client.__aexit__(None, None, None)  # type: ignore[no-untyped-call]
+
+    async def _shared_client(self) -> Client[Any]:
+        async with self._connecting:
+            if self._shared is None:
+                self._shared = await self._client(None).__aenter__()  # type: ignore[no-untyped-call]
+            return self._shared
+
+    def _client(self, credential: str | None) -> Client[Any]:
+        server = self.server
+        transport: Any
+        if server.url:
+            headers = {name.lower(): value for name, value in server.headers.items()}
+            headers |= {"authorization": f"Bearer {server.auth}"} if server.auth else {}
+            if credential:  # it takes the place of any shared one
+                name = (server.credential_header or "authorization").lower()
+                headers.pop("authorization", None)
+                headers[name] = credential if server.credential_header else f"Bearer {credential}"
+            kind = server.transport or server.type
+            transport = RemoteMCPServer(url=server.url, headers=headers, type=kind, max_sse_event_size=None)
+            transport = transport.to_transport()
+        else:
+            env = server.env | (
+                {server.credential_env: credential} if server.credential_env and credential else {}
+            )
+            transport = StdioTransport(server.command or "", server.args, env, server.cwd, keep_alive=False)
+        return Client(transport, timeout=server.timeout / 1000 or None, cache=False, log_handler=_drop)
+
+
+def silence_libraries() -> None:
+    """They log a failed request with its URL, and a malformed answer with its text."""
+    for name in ("mcp", "fastmcp", "client", "httpx", "httpx2"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+
+
+async def _drop(_message: object) -> None:
+    """A server's log lines may hold anything, and are not ours to keep."""
+
+
+async def _every_page(session: Any, kind: str) -> Listing:
+    pages: list[Any] = []
+    while not pages or pages[-1].next_cursor:
+        if len(pages) == LISTING_PAGES:
+            raise Unavailable(f"the list is over the limit of {LISTING_PAGES} pages")
+        params = PaginatedRequestParams(cursor=pages[-1].next_cursor) if pages else None
+        try:
+            pages.append(await getattr(session, f"list_{kind}")(params=params))
+        except MCPError as error:
+            if pages or error.code != METHOD_NOT_FOUND:
+                raise
+            return Listing([], 0, False, session.protocol_version)
+    return Listing(
+        [item for page in pages for item in getattr(page, kind)],
+        min(page.ttl_ms for page in pages),
+        all(page.cache_scope == "public" for page in pages),
+        session.protocol_version,
+    )
