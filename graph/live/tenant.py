@@ -144,7 +144,7 @@ class TenantGraph:
         return [pattern] if pattern in self.tools else []
 
     def reached_through(self, resource: str) -> Iterator[str]:
-        """What a recursive tool reaches: the resource, and all that lies below it by path or by containment."""
+        """What a recursive tool reaches: the resource, and all below it by path or by containment."""
         if self._sorted_contained is None:
             self._sorted_contained = sorted(self.containers.graph)
         seen, queue = {resource}, [resource]

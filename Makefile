@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt
+
+.PHONY: demo test lint mutants drills bench pins
+
+demo: .venv/server
+	@$(BIN)/python examples/demo.py
+
+test: .venv/dev
+	PATH="$(CURDIR)/.venv/mcp-git/bin:$$PATH" $(BIN)/pytest -n auto
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+mutants: .venv/dev
+	$(BIN)/python -m tests.mutants
+
+drills: .venv/dev
+	NARROWGATE_DRILL=long $(BIN)/pytest tests/faults
+
+bench: .venv/bench
+	$(BIN)/python -m bench $(PARTS)
+
+pins: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --group bench --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+
+# Each file below marks that its packages are installed.
+.venv/server: $(BIN)/uv pyproject.toml constraints.txt
+	$(INSTALL) --editable '.[server]'
+	@touch $@
+
+.venv/dev: $(BIN)/uv pyproject.toml constraints.txt
+	$(INSTALL) --editable '.[all]' --group dev
+	@touch $@
+
+.venv/bench: .venv/dev
+	$(INSTALL) --group bench
+	@touch $@
