@@ -46,6 +46,10 @@ def test_a_file_means_the_same_however_it_was_saved(file, content):
         ("actions: read", "actions: []", "actions"),
         ("tenant: ", "tenant:\u00a0", "no-break space"),
         ("  - ", "\t- ", "tabs"),
+        ("id: g,", "id: g, args: {n: {max:100}},", "put a space after max:"),
+        ("id: g,", "id: g, args: {n: {max: 1,000}},", "no comma"),
+        ("[read]", "{read: {resource: doc:{id}}}", "put a template in quotes"),
+        ("tenant: ", "```yaml\ntenant: ", "Markdown fence"),
     ],
 )
 def test_a_bad_file_names_its_fault_and_changes_nothing(file, old, new, message):
@@ -55,6 +59,12 @@ def test_a_bad_file_names_its_fault_and_changes_nothing(file, old, new, message)
     with pytest.raises(InvalidInput, match=message):
         gate.load(file)
     assert gate.check(*CALL).revision == revision
+
+
+def test_a_comment_in_json_is_named(tmp_path):
+    (path := tmp_path / "model.json").write_text('// ours\n{\n"tenant": "acme"\n}')
+    with pytest.raises(InvalidInput, match="JSON has no comments"):
+        Gate.from_file(path)
 
 
 def test_a_revocation_by_another_process_is_seen_at_once_and_survives_a_reload(file):
