@@ -31,7 +31,7 @@ def _plainest(value: Any) -> Any:
 def key_entry(call: Call) -> str | None:
     """Where the ledger keeps the call's idempotency key, if it has one."""
     key = call.args.get(KEY_ARGUMENT)
-    if key is None or key in ([], {}) or (type(key) is str and not key.strip()):
+    if key in (None, "", [], {}):
         return None
     return f"key:{value_digest([call.action, key])}"
 

@@ -64,3 +64,15 @@ def test_controls_are_unhealthy_until_every_signal_is_known(run):
     ran = run(line, "--signal", "duplicate_ticket_eval_passed=true", "--json")
     assert (ran.code, ran.json["healthy"]) == (0, True)
     assert run(line, "--signal", "duplicate_ticket_eval_passed=maybe").code == 2
+
+
+def test_tuples_are_written_asked_about_and_ended(run):
+    assert run("test fixtures/forge.yaml fixtures/relations/forge.fga.yaml").code == 0
+    run("load fixtures/forge.yaml")
+    guest, ask = "user:eve committer repo:acme/api", "related user:eve can_push repo:acme/api"
+    assert run(f"relate {guest}").code == 2
+    assert run(f"relate {guest} --condition until --context", '{"ends": "2030-01-01T00:00:00Z"}').code == 0
+    assert run(ask).code == 2
+    assert run(ask, "--context", '{"current_time": "2029-01-01T00:00:00Z"}') == (0, "yes\n", "")
+    assert [run(f"unrelate {guest}").code for _ in range(2)] == [0, 2]
+    assert (run(ask).code, run(ask, "--json").json) == (1, {"related": False})

@@ -1,11 +1,12 @@
 """The reference runtime's recorded answers. Each difference is named, with its cause."""
 
 import json
+import re
 import shutil
 
 import pytest
 
-from narrowgate.graph.errors import InvalidInput
+from narrowgate import Gate, InvalidInput
 from narrowgate.graph.policy.controls import assess_controls, parse_signals
 from narrowgate.graph.policy.rules import Actor, Call, checkpoint_findings, table_findings
 from narrowgate.loaders.bundles import read_bundle
@@ -117,3 +118,48 @@ def test_control_reports_match(case, tmp_path):
     if case["name"] == "policy_allows_ticket":  # the allow does not override the catalog's approval
         expected = expected | {"healthy": True, "missing_controls": []}
     assert assess_controls(bundle, parse_signals(ASSUMED + case["signals"])) == expected
+
+
+# Where the catalog requires a key, a call without one is denied. Names are parsed before policy runs.
+THROUGH_THE_GATE = {name: expected[:2] for name, expected in DIFFERENT.items()} | {
+    "ticket_no_key": ("deny", "idempotency_key_missing"),
+    "ticket_empty_key": ("deny", "idempotency_key_missing"),
+    "fallback_write_key_required_absent": ("deny", "idempotency_key_missing"),
+    "search_padded_name": ("deny", "invalid_request"),
+    "capability_blank": ("deny", "invalid_request"),
+}
+
+
+@cases("policy.json", lambda case: case["op"] != "precheck" and case["name"] not in LEFT_TO_THE_GRAPH)
+def test_the_same_answers_come_through_the_gate(case, tmp_path):
+    folder, given = folder_with(tmp_path, case["files"]), case["input"]
+    if not case["use_inventory"]:
+        (folder / "agent.yaml").unlink()
+        header = folder / "artifacts.yaml"
+        header.write_text(re.sub(r".*- agent\.yaml\n", "", header.read_text()))
+    agent, principal = ROOT[0].subject, f"user:{given.get('principal_id', 'a')}"
+    tools = ["search_docs", *re.findall(r"^\w+$", given.get("capability", ""))]
+    grant = {"to": "tenant:acme", "actions": "*", "resources": "*"}
+    with Gate() as gate:
+        gate.load({"tenant": "acme", "principals": [agent, principal], "tools": tools, "grants": [grant]})
+        if case["name"] == "unknown_configured_allow":  # links are checked at activation
+            with pytest.raises(InvalidInput, match="'nope' is not in the catalog"):
+                gate.activate(folder)
+            return
+        gate.activate(folder)
+        task = gate.start_task(principal=principal, agent=agent, scope="*")
+        if case["op"] == "memory":
+            decision = gate.checkpoint("state", agent, task, given)
+        else:
+            decision = gate.authorize(agent, given["capability"], None, task, given["arguments"])
+    if case["name"] in THROUGH_THE_GATE:
+        assert (decision.outcome, decision.reason) == THROUGH_THE_GATE[case["name"]]
+    elif "error" in case:
+        assert decision.reason == "policy_error"
+    else:
+        answer = {
+            "action": decision.outcome,
+            "reason": decision.reason,
+            "policy_id": decision.policy[0]["rule"],
+        }
+        assert answer == case["expected"]
