@@ -1,1 +1,118 @@
-"""The analysis commands."""
+"""who-can, what-can, blast-radius, diff, lint and suggest."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from narrowgate.api.cli.checks import InTask, Subject
+from narrowgate.api.cli.common import NO, OK, Reply, Store, command
+from narrowgate.api.cli.inputs import ArgPairs, ArgsJson, json_object
+from narrowgate.api.cli.output import printable, table
+from narrowgate.api.gate import Gate
+from narrowgate.graph.analysis.access import UNKNOWN, misfit
+from narrowgate.graph.analysis.lint import CODES
+from narrowgate.graph.analysis.results import Access
+from narrowgate.graph.errors import InvalidInput, quoted
+from narrowgate.graph.request import parse_request
+
+
+@command("who-can")
+def who_can(
+    store: Store,
+    action: Annotated[str, typer.Argument(help="The tool.")],
+    resource: Annotated[
+        str | None, typer.Argument(help="What it acts on; else whatever the arguments name.")
+    ] = None,
+    args: ArgsJson = None,
+    arg: ArgPairs = None,
+    facts: Annotated[list[str] | None, typer.Option(metavar="JSON", help="What the runtime knows.")] = None,
+    fact: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="One fact.")] = None,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="A past moment, with a zone.")] = None,
+    with_approval: Annotated[
+        bool, typer.Option("--with-approval", help="Also list those who would need an approval.")
+    ] = False,
+) -> Reply:
+    """List every subject and task that could make one call."""
+    arguments, known = json_object("--args", args, arg), json_object("--facts", facts, fact)
+    target = None if resource == "-" else resource
+    with store.open() as gate:
+        found = gate.who_can(action, target, arguments, at, facts=known, with_approval=True)
+        if not found and at is None:
+            # A slip in the question must not pass for the answer "nobody".
+            call = parse_request("user:anyone", action, target, None, arguments)
+            if problem := misfit(gate._engine, call):
+                raise InvalidInput(problem)
+    shown = [item for item in found if with_approval or item.outcome != "approval_required"]
+    rows = ((a.subject, a.task, a.principal, _outcome(a), _rests_on(a)) for a in shown)
+    lines = [table(["subject", "task", "principal", "outcome", "by"], rows) if shown else "nobody"]
+    if waiting := len(found) - len(shown):
+        lines.append(f"{waiting} more could with an approval; --with-approval lists them")
+    lines += {f"{UNKNOWN}: {item.message}" for item in shown if item.outcome == UNKNOWN}
+    return Reply([item.to_dict() for item in shown], "\n".join(lines))
+
+
+@command("what-can")
+def what_can(store: Store, subject: Subject, task: InTask = None) -> Reply:
+    """List a subject's effective rights, with their limits and the budget left."""
+    with store.open() as gate:
+        rights = gate.what_can(subject, task)
+    return Reply(rights.to_dict(), str(rights))
+
+
+@command("blast-radius")
+def blast_radius(
+    store: Store, name: Annotated[str, typer.Argument(help="An agent, or the id of a grant.")]
+) -> Reply:
+    """Show what an agent could reach if taken over, or what revoking a grant would cut."""
+    with store.open() as gate:
+        radius = gate.blast_radius(name)
+    return Reply(radius.to_dict(), str(radius))
+
+
+@command("diff")
+def diff(
+    old: Annotated[str, typer.Argument(help="The model file as it was.")],
+    new: Annotated[str, typer.Argument(help="The model file as it is to be.")],
+) -> Reply:
+    """Tell whether a change to a model widens anything. Exits 1 if it does, or may."""
+    result = Gate.diff(old, new)
+    return Reply(result.to_dict(), str(result), OK if result.is_safe else NO)
+
+
+@command("lint")
+def lint(
+    store: Store,
+    file: Annotated[str | None, typer.Argument(help="A model file; else the store.")] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="CODE", help="Leave these findings out.")
+    ] = None,
+) -> Reply:
+    """Find what is probably not meant. Exits 1 if there is any."""
+    if file is not None and (store.db is not None or store.model is not None):
+        raise InvalidInput("give a file, --db or --model, and only one")
+    for code in set(ignore or ()) - set(CODES):
+        raise InvalidInput(f"no finding is called {quoted(code)}; the codes are {', '.join(CODES)}")
+    with (store if file is None else replace(store, model=file)).open() as gate:
+        findings = [finding for finding in gate.lint() if finding.code not in (ignore or ())]
+    text = "\n".join(printable(str(finding)) for finding in findings) or "ok"
+    return Reply([finding.to_dict() for finding in findings], text, NO if findings else OK)
+
+
+@command("suggest", model=False)
+def suggest(store: Store, task: Annotated[str, typer.Argument(help="A task, live or ended.")]) -> Reply:
+    """Print, as YAML, the least scope that covers what a task and those below it did."""
+    with store.open() as gate:
+        suggestion = gate.suggest(task)
+    return Reply(suggestion.to_dict(), str(suggestion))
+
+
+def _outcome(item: Access) -> str:
+    names = ", ".join(constraint["name"] for constraint in item.constraints)
+    return f"{item.outcome} ({names})" if names else item.outcome
+
+
+def _rests_on(item: Access) -> str:
+    grants = (link.carries["id"] for link in item.path if link.relation == "grant")
+    tuples = (f"{k.target}#{k.carries['relation']}@{k.source}" for k in item.path if k.relation == "tuple")
+    return ", ".join(dict.fromkeys([*grants, *tuples]))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from narrowgate.api.cli.common import Reply, Store, command
+from narrowgate.api.cli.common import NO, OK, Reply, Store, command
 from narrowgate.api.gate import Gate
 from narrowgate.graph.errors import Fault, InvalidInput, Unavailable
 from narrowgate.graph.names import parse_tenant
@@ -19,9 +19,16 @@ def load(
     store: Store,
     file: Annotated[str, typer.Argument(help="A model file, or an OpenFGA store file.")],
     name: Annotated[str | None, typer.Option(help="What to load it as; else the file's stem.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Change nothing; tell what would. Exits 1 if it may widen.")
+    ] = False,
 ) -> Reply:
     """Apply a model file, all or nothing. Creates the store if need be."""
     tenant = _tenant_for(read_document(file), store)
+    if dry_run:
+        with Gate(store.url, tenant, create=False) as gate:
+            diff = gate.preview(file, name)
+        return Reply(diff.to_dict(), str(diff), OK if diff.is_safe else NO)
     try:
         tenants = store.tenants()
     except Unavailable:

@@ -1,7 +1,144 @@
-"""Gate's calls that ask who can do what."""
+"""Gate's calls that ask who can do what. None of them logs or changes anything."""
 
-from narrowgate.api.gate.base import GateBase
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from narrowgate.api.gate.base import GateBase, strict
+from narrowgate.api.gate.checks import Values
+from narrowgate.api.gate.models import ModelCalls
+from narrowgate.graph import loading, times
+from narrowgate.graph.analysis import access
+from narrowgate.graph.analysis.diff import compare
+from narrowgate.graph.analysis.lint import lint
+from narrowgate.graph.analysis.results import Access, BlastRadius, Diff, LintFinding, Rights, Suggestion
+from narrowgate.graph.analysis.rights import Survey
+from narrowgate.graph.analysis.suggest import suggest
+from narrowgate.graph.analysis.view import Caller
+from narrowgate.graph.draft import Draft
+from narrowgate.graph.engine import Clock, Engine, collector_paused
+from narrowgate.graph.errors import Fault, InvalidInput
+from narrowgate.graph.live.tasks import TaskNode
+from narrowgate.graph.live.tenant import TenantGraph
+from narrowgate.graph.model import Model
+from narrowgate.graph.names import parse_label, parse_principal
+from narrowgate.graph.policy.ledger import Ledger
+from narrowgate.graph.request import parse_request
+from narrowgate.graph.specs import parse_task_id
+from narrowgate.graph.task import Task
+from narrowgate.graph.values import Json
+from narrowgate.loaders.documents import Source, read_document
+from narrowgate.loaders.fga import is_store
+from narrowgate.loaders.imports import import_store
+from narrowgate.loaders.model import read_model
 
 
 class AnalysisCalls(GateBase):
-    pass
+    @strict
+    def who_can(
+        self,
+        action: str,
+        resource: str | None = None,
+        args: Values = None,
+        at: datetime | str | None = None,
+        *,
+        facts: Values = None,
+        with_approval: bool = False,
+    ) -> list[Access]:
+        """Every subject and task that `check` would allow, with or without constraints, now or at `at`.
+
+        `with_approval` adds those that would have to wait for an approval.
+        """
+        call = parse_request("user:anyone", action, resource, None, args, facts)
+        if call.problem is not None:
+            raise InvalidInput(call.problem)
+        found = access.who_can(self._engine, call, None if at is None else times.parse_moment(at))
+        return [item for item in found if with_approval or item.outcome != "approval_required"]
+
+    @strict
+    def what_can(self, subject: str, task: str | Task | None = None) -> Rights:
+        """What every scope and standing right on the chain leaves, with its limits and the budget left."""
+        engine, name = self._engine, parse_principal(subject)
+        with engine.reading() as now:
+            caller = Caller(name, None if task is None else _task(engine, task))
+            return Survey(engine.graph, now, Ledger(engine.ledger.read)).what_can(caller)
+
+    @strict
+    def blast_radius(self, name: str) -> BlastRadius:
+        """What an agent could reach if it were taken over, or what revoking a grant would cut."""
+        engine, label = self._engine, parse_label(name)
+        with engine.reading() as now:
+            return Survey(engine.graph, now, Ledger(engine.ledger.read)).blast_radius(label)
+
+    @strict
+    def preview(self, source: Source, name: str | None = None) -> Diff:
+        """What `load` would do: whether it widens anything, and the decisions and tasks that it bears on."""
+        with collector_paused():
+            document = read_document(source)
+            name = parse_label((document.file.stem if document.file else "model") if name is None else name)
+            if is_store(document):
+                model = Model(self.tenant, imports=[((), import_store(document.file or document.data))])
+            else:
+                model = read_model(document)
+            engine = self._engine_for(model.tenant)
+            if engine.tenant != model.tenant:
+                message = f"the model is for {model.tenant}, and this gate is for {engine.tenant}"
+                raise document.error([Fault(message, ("tenant",))])
+            # Only to hold the store still: the transaction's own draft stays empty.
+            with engine.writing("preview", durable=False) as idle:
+                old, new = _copy(engine), _copy(engine)
+                try:
+                    loading.load(Draft(new, idle.now, idle.last_edge), engine.history, name, model)
+                except InvalidInput as error:
+                    raise document.error(error.faults) from None
+        return compare(old, new, idle.now, _ledger_reader(engine), engine.history)
+
+    @staticmethod
+    @strict
+    def diff(old: Source, new: Source, *, clock: Clock | None = None) -> Diff:
+        """Compare two models, each loaded on its own at the same moment."""
+        if clock is not None and not callable(clock):
+            raise InvalidInput("clock is a function that returns an aware datetime")
+        moment, graphs = clock() if clock else datetime.now(UTC), []
+        for source in (old, new):
+            with ModelCalls(clock=lambda: moment) as gate:
+                gate.load(source)
+                graphs.append(gate._engine.graph)
+        before, after = graphs
+        if before.tenant != after.tenant:
+            raise InvalidInput(f"one model is for {before.tenant}, and the other for {after.tenant}")
+        return compare(before, after, times.parse_moment(moment), lambda key: None)
+
+    @strict
+    def lint(self) -> list[LintFinding]:
+        """What is probably not meant, sorted by code."""
+        with self._engine.reading() as now, collector_paused():
+            graph = _copy(self._engine)
+        return lint(graph, now)
+
+    @strict
+    def suggest(self, task: str | Task) -> Suggestion:
+        """The least scope that covers the calls that were allowed in a task, and in the tasks below it."""
+        engine = self._engine
+        with engine.reading():
+            node, tools = _task(engine, task), dict(engine.graph.tools)
+        return suggest(engine.history, node, tools)
+
+
+def _task(engine: Engine, task: str | Task) -> TaskNode:
+    node = engine.find_task(name := parse_task_id(task))
+    if node is None:
+        raise InvalidInput(f"{engine.graph.node} has no {name}")
+    return node
+
+
+def _copy(engine: Engine) -> TenantGraph:
+    """For work that takes long, and must not keep checks waiting."""
+    return engine.history.graph_at(engine.graph.revision)
+
+
+def _ledger_reader(engine: Engine) -> Callable[[str], Json | None]:
+    def read(key: str) -> Json | None:
+        with engine.connection.lock:
+            return engine.ledger.read(key)
+
+    return read

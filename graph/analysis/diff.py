@@ -1,0 +1,127 @@
+"""What a change does: whether it widens anything, and what else it touches."""
+
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+
+from narrowgate.graph.analysis import limits
+from narrowgate.graph.analysis.bundles import changed_bundles, loosened, new_reviewers
+from narrowgate.graph.analysis.changes import Changes
+from narrowgate.graph.analysis.flips import find_flips
+from narrowgate.graph.analysis.results import Diff
+from narrowgate.graph.analysis.view import Caller
+from narrowgate.graph.analysis.widening import ReadLedger, WideningSearch
+from narrowgate.graph.edges import Edge
+from narrowgate.graph.live.tasks import TaskNode
+from narrowgate.graph.live.tenant import TenantGraph
+from narrowgate.graph.policy.active import binding
+from narrowgate.graph.policy.bundle import Bundle
+from narrowgate.graph.prose import listing
+from narrowgate.graph.rights.tools import Tool
+from narrowgate.graph.store.history import History
+
+
+def compare(
+    old: TenantGraph, new: TenantGraph, now: int, read_ledger: ReadLedger, history: History | None = None
+) -> Diff:
+    """Both graphs are copies, and are spoilt. With `history`, its logged decisions are tried too."""
+    changes, bundles = Changes(old, new, now), changed_bundles(old, new)
+    # Two files may give one version of a bundle different content.
+    rewritten = [
+        f"bundle {a.id} version {a.version}" for a, b in bundles if a and b and a.version == b.version
+    ]
+    added = [*_lines(changes.added), *sorted(changes.tasks & changes.new_tasks.keys()), *rewritten]
+    ended = [*_lines(changes.ended), *sorted(changes.tasks & changes.old_tasks.keys()), *rewritten]
+    if not added and not ended:
+        return Diff("no_change", [], [], [], [], [], [], [], [])
+    tasks = _touched_tasks(changes, [bundle for pair in bundles for bundle in pair if bundle])
+    flips, incomplete = find_flips(changes, history) if history else ([], [])
+
+    policy = [why for pair in bundles if (why := loosened(*pair))]
+    tools = {
+        name: why
+        for name in sorted(changes.tools)
+        if (why := _reshaped(old.tools.get(name), new.tools.get(name)))
+    }
+    undecided = [
+        *policy,
+        *tools.values(),
+        *_relations(changes),
+        *new_reviewers(changes),
+        *_task_terms(changes),
+    ]
+    search = WideningSearch(changes, read_ledger, set(new.tools if policy else tools))
+    search.run()
+    undecided += search.doubts
+    if search.is_cut_short:
+        incomplete.append(f"the search stopped after {limits.WIDENINGS_SHOWN} widenings; there may be more")
+    lifted = list(search.lifted.values())
+    return Diff(
+        "widens" if search.widenings or lifted else "undecided" if undecided else "no_widening",
+        *(added, ended, search.widenings, lifted, undecided, flips, tasks, incomplete),
+    )
+
+
+def _lines(edges: Iterable[Edge]) -> list[str]:
+    return [f"tuple {edge.label}" if edge.relation == "tuple" else str(edge) for edge in edges]
+
+
+def _reshaped(old: Tool | None, new: Tool | None) -> str | None:
+    """What of a tool changed, of the things that the search does not compare."""
+    if old is None or new is None:
+        return None
+    parts = {
+        "its resource template": old.spec.get("resource") != new.spec.get("resource"),
+        "the arguments that it takes": old.args is not None
+        and (new.args is None or not new.args <= old.args),
+        "what it charges": not old.charges.items() <= new.charges.items(),
+        "its relation's context": bool(new.requires) and old.context != new.context,
+    }
+    changed = [part for part, differs in parts.items() if differs]
+    return f"the tool {new.name} changed in {listing(changed)}" if changed else None
+
+
+def _relations(changes: Changes) -> Iterator[str]:
+    if changes.new.graph.relations.definition is None:
+        return
+    if changes.of("defines"):
+        yield "the relation model changed"
+    elif changes.of("tuple") and not changes.related_tools:
+        yield "tuples changed, but no tool requires a relation, so no call shows what they now give"
+
+
+def _task_terms(changes: Changes) -> Iterator[str]:
+    """What lets a task do more in the long run, though its next call is answered the same."""
+    for name in sorted(changes.tasks & changes.old_tasks.keys() & changes.new_tasks.keys()):
+        old, new = changes.old_tasks[name], changes.new_tasks[name]
+        terms = {
+            "a larger budget": any(
+                key not in new.budget or Decimal(new.budget[key]) > Decimal(limit)
+                for key, limit in old.budget.items()
+            ),
+            "more handoffs": new.max_handoffs > old.max_handoffs
+            or new.allow_same_scope > old.allow_same_scope,
+            "another chain, origin, environment or pattern": _as_policy_sees(old) != _as_policy_sees(new),
+        }
+        if looser := [term for term, holds in terms.items() if holds]:
+            yield f"{name} has {' and '.join(looser)}"
+
+
+def _as_policy_sees(task: TaskNode) -> object:
+    return task.principal, task.environment, [(h.id, h.agent, h.origin, h.pattern) for h in task.chain]
+
+
+def _touched_tasks(changes: Changes, bundles: list[Bundle]) -> list[str]:
+    def is_touched(task: TaskNode) -> bool:
+        if (
+            binding(bundles, task.agent, task)
+            or changes.tools_for(task.holders) & task.scope.by_action.keys()
+        ):
+            return True
+        for action in task.scope.by_action if changes.moved else ():
+            reach = changes.new.reach(Caller(task.agent, task), action, changes.now, passing_on=True)
+            layers = (reach.bans, *reach.layers.values()) if reach else ()
+            if any(changes.is_shifted(permission) for layer in layers for permission in layer.values()):
+                return True
+        return False
+
+    return sorted(changes.tasks.union(name for name, task in changes.new_tasks.items() if is_touched(task)))

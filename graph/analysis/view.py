@@ -1,0 +1,228 @@
+"""A graph, read as the lists of permissions that a call must pass.
+
+This only proposes calls to a search. What a call is answered always comes from `decide`.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from narrowgate.graph.errors import InvalidInput, Witness
+from narrowgate.graph.live.rules import Rule
+from narrowgate.graph.live.tasks import TaskNode
+from narrowgate.graph.live.tenant import TenantGraph
+from narrowgate.graph.names import is_person, is_principal, parse_name
+from narrowgate.graph.narrowing.search import Search
+from narrowgate.graph.narrowing.work import TooComplex, Work
+from narrowgate.graph.policy.active import active_bundles, binding
+from narrowgate.graph.policy.table import table_row
+from narrowgate.graph.relations import list_objects
+from narrowgate.graph.rights.patterns import ANY_DEPTH, EVERYTHING, Pattern, join
+from narrowgate.graph.rights.permissions import Permission, PermissionIndex
+from narrowgate.graph.rights.tools import Template, Tool
+from narrowgate.graph.values import canonical_json
+from narrowgate.graph.walk import chain_fault, outsider
+
+# By what each permission says of resources and arguments, so that two graphs' lists can be compared.
+Layer = dict[str, Permission]
+CHARGES = "charges"
+_STEPS_FOR_A_PLAINER_CALL = 2_000
+
+
+class Caller(NamedTuple):
+    subject: str
+    task: TaskNode | None = None
+
+    @property
+    def task_id(self) -> str | None:
+        return self.task.id if self.task else None
+
+    @property
+    def holders(self) -> tuple[str, ...]:
+        return self.task.holders if self.task else (self.subject,)
+
+
+class Reach(NamedTuple):
+    """A call must pass every layer, and no ban. A layer is named for its task or its holder."""
+
+    layers: dict[str, Layer]
+    bans: Layer
+
+
+def members(graph: TenantGraph) -> list[str]:
+    """The principals with an edge into the tenant, whatever its times."""
+    return sorted(name for name in graph.members.above(graph.node) if is_principal(name))
+
+
+def callers(graph: TenantGraph, now: int) -> list[Caller]:
+    """All who could be allowed anything: people and services on their own, and agents in live tasks."""
+    found = [Caller(name) for name in members(graph) if not name.startswith("agent:")]
+    found += (Caller(task.agent, task) for task in graph.tasks.live(now))
+    return sorted(found, key=lambda caller: (caller.subject, caller.task_id or ""))
+
+
+def on(resources: Iterable[str]) -> Permission:
+    return Permission({"actions": [], "resources": list(resources)})
+
+
+def only(*resources: str) -> Layer:
+    return {canonical_json([sorted(resources), {}]): on(resources)}
+
+
+def stated_bans(bans: Layer) -> Layer:
+    """Without the folders above them, which are closed to a recursive tool, but not all that they contain."""
+    return {key: ban for key, ban in bans.items() if isinstance(ban, Rule)}
+
+
+def index(layer: Layer) -> PermissionIndex[Permission]:
+    return PermissionIndex(layer.values())
+
+
+def is_everywhere(permission: Permission) -> bool:
+    return permission.resources is None or EVERYTHING in permission.resources.texts
+
+
+def names_made_by(template: Template) -> Pattern:
+    """Matches every name that the template can give."""
+    text = "*".join(template.literals)
+    if template.fields and template.fields[-1].path:
+        head = "*".join(template.literals[:-1])
+        text = head + (ANY_DEPTH if head.endswith((":", "/")) else f"*/{ANY_DEPTH}")
+    return Pattern(text)
+
+
+def find_call(search: Search, tool: Tool, inside: Sequence[Layer], outside: Layer) -> Witness | None:
+    """A call that passes each of `inside` and not `outside`, if possible on a name that the tool makes."""
+    lists, rivals = [index(layer) for layer in inside], index(outside)
+    made = [names_made_by(template) for template in tool.templates]
+    witness = search.find_call(tool, lists, rivals, try_first=[p.text for p in made if p.is_literal])
+    if witness and made and not any(pattern.matches(witness.resource) for pattern in made):
+        with suppress(TooComplex):
+            fitting = PermissionIndex([on(pattern.text for pattern in made)])
+            glance = Search(search.graph, Work(_STEPS_FOR_A_PLAINER_CALL))
+            return glance.find_call(tool, [*lists, fitting], rivals) or witness
+    return witness
+
+
+def table_outcomes(graph: TenantGraph, caller: Caller, action: str) -> set[str]:
+    """What the tool tables that bind the caller say of every call of this tool."""
+    bound = binding(active_bundles(graph), *caller)
+    return {row.outcome for bundle, _ in bound if (row := table_row(bundle, action, ()))}
+
+
+class View:
+    """Remembers what it reads, so the rules that it has been asked about must not change under it."""
+
+    def __init__(self, graph: TenantGraph) -> None:
+        self.graph = graph
+        self.tools_meant_by = cache(graph.tools_meant_by)
+        self.key = cache(_key)
+        self.rules = cache(self._rules)
+        self.related = cache(self._related)
+        self._grants, self._bans = cache(self._counting_grants), cache(self._counting_bans)
+        self._charges = cache(_charges)
+
+    def problem(self, caller: Caller, now: int) -> str | None:
+        """Why the caller can do nothing at all."""
+        graph = self.graph
+        fault = chain_fault(graph, caller.subject, caller.task_id, caller.task, now) or outsider(
+            graph, caller.holders, [graph.standing(holder, now) for holder in caller.holders]
+        )
+        return fault[1] if fault else None
+
+    def reach(
+        self, caller: Caller, action: str, now: int, *, passing_on: bool = False, without: str | None = None
+    ) -> Reach | None:
+        """With `passing_on`, what a task below the caller could be left with. `without` is a grant's id."""
+        tool, (subject, task) = self.graph.tools.get(action), caller
+        if tool is None or self.problem(caller, now):
+            return None
+        user = None if passing_on else subject
+        by_human = not passing_on and (task.origin == "human" if task else is_person(subject))
+        reach = Reach({}, {})
+        for hop in task.chain if task else ():
+            scope = hop.scope.for_action(action)
+            reach.layers[hop.id] = {self.key(p): p for p in scope if not p.pass_only or hop.agent != user}
+        for holder in caller.holders:
+            grants = reach.layers[holder] = Layer()
+            for group in self.graph.standing(holder, now).groups:
+                if group in self.graph.grants:
+                    grants |= self._grants(group, action, holder == user, by_human, now, without)
+                if group in self.graph.bans:
+                    reach.bans.update(self._bans(group, action, now))
+        if charged := self._charges(tool):
+            reach.layers[CHARGES] = {self.key(charged): charged}
+        return reach
+
+    def tools_of(self, permission: Permission) -> set[str]:
+        return {tool for pattern in permission.actions for tool in self.tools_meant_by(pattern)}
+
+    def _rules(self, relation: str, holder: str) -> dict[str, list[Rule]]:
+        """The grants or bans that are made to this very name, by tool."""
+        held = (self.graph.grants if relation == "grant" else self.graph.bans).get(holder)
+        by_action: dict[str, list[Rule]] = {}
+        for rule in held.rules() if held else ():
+            for action in self.tools_of(rule):
+                by_action.setdefault(action, []).append(rule)
+        return by_action
+
+    def _counting_grants(
+        self, holder: str, action: str, uses_it: bool, by_human: bool, now: int, without: str | None
+    ) -> Layer:
+        return {
+            self.key(grant): grant
+            for grant in self.rules("grant", holder).get(action, ())
+            if grant.edge.counts_at(now)
+            and (without is None or grant.edge.label != without)
+            and not (grant.pass_only and uses_it)
+            and (by_human or not grant.human_only)
+        }
+
+    def _counting_bans(self, holder: str, action: str, now: int) -> Layer:
+        bans: Layer = {}
+        for ban in self.rules("ban", holder).get(action, ()):
+            if ban.edge.counts_at(now):
+                bans[self.key(ban)] = ban
+                if self.graph.tools[action].recursive and not is_everywhere(ban):
+                    bans = only(*dict.fromkeys(_folders_above(ban.resources.all))) | bans
+        return bans
+
+    def _related(self, holder: str, relation: str | None) -> frozenset[str]:
+        """Where the holder has the relation. Raises Undecided if that depends on a call's context."""
+        held = self.graph.relations
+        if relation is None or held.definition is None or "#" in holder:
+            return frozenset()
+        model = held.model()
+        if holder.partition(":")[0] not in model.types:
+            return frozenset()
+        kinds = (kind for kind in model.types if relation in model.relations_of(kind))
+        found = (name for kind in kinds for name in list_objects(model, held.index(), holder, relation, kind))
+        return frozenset(filter(_is_a_resource, found))
+
+
+def _key(permission: Permission) -> str:
+    resources = sorted(permission.resources.texts) if permission.resources else [EVERYTHING]
+    return canonical_json([resources, {name: c.spec for name, c in permission.args.items()}])
+
+
+def _charges(tool: Tool) -> Permission | None:
+    """A charged argument must be a number, and not negative."""
+    args = {name: {"min": 0} for name in tool.charges.values() if isinstance(name, str)}
+    return Permission({"actions": [], "args": args}) if args else None
+
+
+def _folders_above(patterns: Iterable[Pattern]) -> Iterator[str]:
+    """Where a recursive tool would reach what these match."""
+    for pattern in patterns:
+        for length, segment in enumerate(pattern.segments, 1):
+            yield join(pattern.kind, pattern.segments[:length])
+            if segment == ANY_DEPTH:
+                break
+
+
+def _is_a_resource(name: str) -> bool:
+    try:
+        return parse_name(name) == name
+    except InvalidInput:
+        return False
