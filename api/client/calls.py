@@ -5,6 +5,7 @@ from narrowgate.api.client.call import Call
 from narrowgate.api.gate import Gate
 from narrowgate.graph.access.callers import TOKEN
 from narrowgate.graph.access.keys import RELATION, ApiKey
+from narrowgate.graph.analysis.results import Access
 from narrowgate.graph.edges import edge_key
 from narrowgate.graph.task import Task
 
@@ -20,6 +21,10 @@ ISSUER = frozenset(["runtime"])
 
 def _itself(gate: Gate, name: str) -> str:
     return name
+
+
+def _subject_and_task(gate: Gate, access: Access) -> str:
+    return f"{access.subject}\n{access.task or ''}"
 
 
 def _task_age(gate: Gate, task: Task) -> str:
@@ -66,6 +71,7 @@ class Calls:
     sync_principal = Call(Gate.sync_principal, "POST /v1/principals/sync", DIRECTORY)
 
     load = Call(Gate.load, "POST /v1/models", ADMIN, prepare.model)
+    preview = Call(Gate.preview, "POST /v1/models/preview", ADMIN, prepare.model)
     unload = Call(Gate.unload, "POST /v1/models/unload", ADMIN)
     activate = Call(Gate.activate, "POST /v1/bundles", ADMIN, prepare.bundle)
     rollback = Call(Gate.rollback, "POST /v1/bundles/rollback", ADMIN)
@@ -81,6 +87,19 @@ class Calls:
     bind_credential = Call(Gate.bind_credential, "POST /v1/credentials", ADMIN)
     unbind_credential = Call(Gate.unbind_credential, "POST /v1/credentials/unbind", ADMIN)
     credential_bindings = Call(Gate.credential_bindings, "GET /v1/credentials", AUDITOR)
+
+    log = Call(Gate.log, "GET /v1/log", AUDITOR)
+    changes = Call(Gate.changes, "GET /v1/changes", AUDITOR)
+    audit_checkpoint = Call(Gate.audit_checkpoint, "POST /v1/audit/checkpoint", AUDITOR)
+    audit_verify = Call(Gate.audit_verify, "POST /v1/audit/verify", AUDITOR)
+    audit_replay = Call(Gate.audit_replay, "POST /v1/audit/replay", AUDITOR)
+    audit_prune = Call(Gate.audit_prune, "POST /v1/audit/prune", ADMIN, key="removed")
+
+    who_can = Call(Gate.who_can, "POST /v1/analysis/who-can", AUDITOR, order=_subject_and_task)
+    what_can = Call(Gate.what_can, "GET /v1/analysis/what-can", AUDITOR)
+    blast_radius = Call(Gate.blast_radius, "GET /v1/analysis/blast-radius", AUDITOR)
+    lint = Call(Gate.lint, "GET /v1/analysis/lint", AUDITOR)
+    suggest = Call(Gate.suggest, "GET /v1/analysis/suggest", AUDITOR)
 
     create_key = Call(Gate.create_key, "POST /v1/keys", ADMIN)
     revoke_key = Call(Gate.revoke_key, "POST /v1/keys/revoke", ADMIN)

@@ -15,6 +15,8 @@ from narrowgate.graph.errors import Unavailable
 
 # Longer than a load balancer keeps an idle connection, so that it never sends on one that is closing.
 _KEEP_ALIVE_SECONDS = 75
+# A worker that is silent for this long is replaced. One that loads a large model may be for a while.
+_WORKER_SECONDS = 120
 
 
 def from_environment() -> Service:
@@ -32,6 +34,7 @@ def configure(app: Service | str, workers: int = 1) -> uvicorn.Config:
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        timeout_worker_healthcheck=_WORKER_SECONDS,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=limits.SHUTDOWN_SECONDS,
     )
