@@ -5,6 +5,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cache
 from urllib.parse import unquote, urlsplit
 
 
@@ -20,7 +21,13 @@ def plain(value):
         return "object", {plain(key)[1]: plain(item) for key, item in value.items()}
     if isinstance(value, str):
         return "string", unicodedata.normalize("NFC", value)
-    return ("null", None) if value is None else ("bool", value) if isinstance(value, bool) else ("number", Fraction(str(value)))
+    return (
+        ("null", None)
+        if value is None
+        else ("bool", value)
+        if isinstance(value, bool)
+        else ("number", Fraction(str(value)))
+    )
 
 
 def segments(path):
@@ -35,24 +42,35 @@ def canonical(name):
     return None if bad or not re.fullmatch("[a-z][a-z0-9_-]*", kind) else f"{kind}:{'/'.join(parts) or '/'}"
 
 
+@cache
 def glob(pattern, text):
     return bool(re.fullmatch(".*".join(map(re.escape, plain(pattern)[1].split("*"))), text, re.DOTALL))
 
 
+@cache
 def matches(pattern, name, or_below=False):
     def fits(wanted, parts):
         if not parts:
             return or_below or set(wanted) <= {"**"}
         if wanted[:1] == ["**"]:
             return fits(wanted[1:], parts) or fits(wanted, parts[1:])
-        return bool(wanted) and bool(wanted[0]) == bool(parts[0]) and glob(wanted[0], parts[0]) and fits(wanted[1:], parts[1:])
+        return (
+            bool(wanted)
+            and bool(wanted[0]) == bool(parts[0])
+            and glob(wanted[0], parts[0])
+            and fits(wanted[1:], parts[1:])
+        )
 
     (kind, _, wanted), (its_kind, _, path) = pattern.partition(":"), name.partition(":")
     return pattern == "*" or (kind == its_kind and fits(segments(wanted), segments(path)))
 
 
 def path_under(folder, path):
-    return path.startswith("/") and ".." not in segments(path) and segments(path)[: len(segments(folder))] == segments(folder)
+    return (
+        path.startswith("/")
+        and ".." not in segments(path)
+        and segments(path)[: len(segments(folder))] == segments(folder)
+    )
 
 
 def url_under(base, text):
@@ -61,7 +79,12 @@ def url_under(base, text):
         return False
     ports = {each.port or {"http": 80, "https": 443}.get(each.scheme) for each in (base, url)}
     host = url.hostname and glob(base.hostname, url.hostname)
-    return url.scheme == base.scheme and host and len(ports) == 1 and path_under(base.path or "/", url.path or "/")
+    return (
+        url.scheme == base.scheme
+        and host
+        and len(ports) == 1
+        and path_under(base.path or "/", url.path or "/")
+    )
 
 
 def in_network(network, text):
@@ -76,7 +99,13 @@ def in_domain(domain, text):
     return bool(re.fullmatch(r"[\w.+-]+@" + re.escape(domain), text, re.IGNORECASE))
 
 
-ON_TEXT = {"glob": glob, "path_under": path_under, "url_under": url_under, "cidr": in_network, "email_domain": in_domain}
+ON_TEXT = {
+    "glob": glob,
+    "path_under": path_under,
+    "url_under": url_under,
+    "cidr": in_network,
+    "email_domain": in_domain,
+}
 
 
 def meets(constraint, value):
@@ -89,14 +118,18 @@ def meets(constraint, value):
         "absent": lambda _: False,
         "equals": lambda other: plain(other) == (kind, it),
         "one_of": lambda others: (kind, it) in map(plain, many(others)),
-        "none_of": lambda others: (kind, it) not in map(plain, many(others)) and kind in [plain(each)[0] for each in many(others)],
+        "none_of": lambda others: (
+            (kind, it) not in map(plain, many(others)) and kind in [plain(each)[0] for each in many(others)]
+        ),
         "min": lambda bound: kind == "number" and it >= plain(bound)[1],
         "max": lambda bound: kind == "number" and it <= plain(bound)[1],
-        "max_length": lambda most: kind in ("string", "list") and len(it) <= most,
+        "max_length": lambda most: kind in ("string", "list") and len(value) <= most,
         "each": lambda inner: kind == "list" and all(meets(inner, item) for item in value),
     }
     return all(
-        tests[name](given) if name in tests else kind == "string" and any(ON_TEXT[name](each, it) for each in many(given))
+        tests[name](given)
+        if name in tests
+        else kind == "string" and any(ON_TEXT[name](each, it) for each in many(given))
         for name, given in rule.items()
     )
 
@@ -110,9 +143,9 @@ def argument_meets(name, constraint, value):
 
 
 def closure(start, step):
-    found = set(start)
-    while more := {near for each in found for near in step(each)} - found:
-        found |= more
+    found = more = set(start)
+    while more := {near for each in more for near in step(each)} - found:
+        found = found | more
     return found
 
 
@@ -123,24 +156,31 @@ class World:
     tenant: str = "tenant:acme"
     now: float = 0
     tools: dict = field(default_factory=dict)  # name -> resource (one field at most), args, recursive
-    edges: dict = field(default_factory=dict)  # (source, relation, target) -> not_before, expires_at
+    edges: dict = field(default_factory=dict)  # (source, relation, target, who made it) -> its times
     grants: dict = field(default_factory=dict)
     bans: dict = field(default_factory=dict)
-    tasks: dict = field(default_factory=dict)  # id -> principal, agent, parent, scope, origin, expires_at, closed
+    tasks: dict = field(
+        default_factory=dict
+    )  # id -> principal, agent, parent, scope, origin, expires_at, closed
 
     def live(self, edge):
         return edge.get("not_before", self.now) <= self.now < edge.get("expires_at", self.now + 1)
 
     def reach(self, name, relation, backwards=False):
-        pairs = [(s, t) for (s, r, t), times in self.edges.items() if r == relation and self.live(times)]
+        pairs = [(s, t) for (s, r, t, _), times in self.edges.items() if r == relation and self.live(times)]
         return closure([name], lambda at: [pair[not backwards] for pair in pairs if pair[backwards] == at])
 
     def actions(self, patterns):
-        named = {name for each in many(patterns) for name in self.reach(each, "includes")}
-        return [tool for tool in self.tools if f"tool:{tool}" in named or any(glob(p, tool) for p in many(patterns))]
+        named = {name for each in many(patterns) if ":" in each for name in self.reach(each, "includes")}
+        return [
+            tool
+            for tool in self.tools
+            if f"tool:{tool}" in named or any(glob(p, tool) for p in many(patterns))
+        ]
 
     def covers(self, patterns, resource):
-        return any(matches(p, above) for p in many(patterns) for above in self.reach(resource, "contains", True))
+        lineage = [resource] if patterns == "*" else self.reach(resource, "contains", backwards=True)
+        return any(matches(pattern, name) for pattern in many(patterns) for name in lineage)
 
     def admits(self, permission, action, resource, args):
         return (
@@ -152,13 +192,18 @@ class World:
     def forbids(self, ban, action, resource):
         if not self.tools[action].get("recursive"):
             return self.admits(ban, action, resource, {})
-        known = {name for s, r, t in self.edges if r == "contains" for name in (s, t)}
-        inside = closure([resource], lambda at: self.reach(at, "contains") | {n for n in known if matches(at + "/**", n)})
+        known = {name for s, r, t, _ in self.edges if r == "contains" for name in (s, t)}
+        inside = closure(
+            [resource], lambda at: self.reach(at, "contains") | {n for n in known if matches(at + "/**", n)}
+        )
         below = any(matches(p, name, or_below=True) for p in many(ban["resources"]) for name in inside)
-        return action in self.actions(ban["actions"]) and (below or any(self.covers(ban["resources"], n) for n in inside))
+        return action in self.actions(ban["actions"]) and (
+            below or any(self.covers(ban["resources"], n) for n in inside)
+        )
 
     def standing(self, rules, holder):
-        return [rule for rule in rules.values() if self.live(rule) and rule["to"] in self.reach(holder, "member")]
+        groups = self.reach(holder, "member") if rules else ()
+        return [rule for rule in rules.values() if self.live(rule) and rule["to"] in groups]
 
     def related(self, holder, action, resource):
         """Another source of standing rights, for a subclass to give."""
@@ -174,13 +219,16 @@ class World:
         value, given = args.get(name), resource and canonical(resource)
         values = [] if value is None else value if "[]" in mode and isinstance(value, list) else [value]
         fit = r"/.*" if ":abs" in mode else r"(?!\.$)[^/]+"
-        made = [canonical(f"{before}{v}") if type(v) in (str, int) and re.fullmatch(fit, str(v)) else None for v in values]
+        made = [
+            canonical(f"{before}{v}") if type(v) in (str, int) and re.fullmatch(fit, str(v)) else None
+            for v in values
+        ]
         unfit = value is not None and (not made or None in made or ("[]" in mode) != isinstance(value, list))
         if unfit or (resource is not None and not given) or (name and not made and not given):
             return "invalid_request"
         if action not in self.tools:
             return "unknown_tool"
-        if "args" in tool and {key for key in args if args[key] is not None} - {*tool["args"], name}:
+        if "args" in tool and args.keys() - {*tool["args"], name}:
             return "unknown_argument"
         if made and given and given not in made:
             return "resource_mismatch"
@@ -197,7 +245,9 @@ class World:
 
         def gives(permissions, holder, resource):
             usable = [p for p in permissions if holds or holder != subject or not p.get("pass_only")]
-            return any(self.admits(p, action, resource, args) for p in usable if human or not p.get("human_only"))
+            return any(
+                self.admits(p, action, resource, args) for p in usable if human or not p.get("human_only")
+            )
 
         pairs = [(holder, resource) for holder in holders for resource in resources]
         failures = {
@@ -205,8 +255,16 @@ class World:
             "task_closed": lambda: any(link.get("closed") for link in chain),
             "task_expired": lambda: not all(map(self.live, chain)),
             "not_member": lambda: any(self.tenant not in self.reach(holder, "member") for holder in holders),
-            "banned": lambda: any(self.forbids(b, action, r) for h, r in pairs for b in self.standing(self.bans, h)),
-            "outside_scope": lambda: not all(gives(t["scope"], t["agent"], r) for t in chain for r in resources),
-            "no_grant": lambda: not all(gives(self.standing(self.grants, h), h, r) or self.related(h, action, r) for h, r in pairs),
+            "banned": lambda: any(
+                self.forbids(b, action, r) for h, r in pairs for b in self.standing(self.bans, h)
+            ),
+            "outside_scope": lambda: (
+                not all(gives(t["scope"], t["agent"], r) for t in chain for r in resources)
+            ),
+            "no_grant": lambda: (
+                not all(
+                    gives(self.standing(self.grants, h), h, r) or self.related(h, action, r) for h, r in pairs
+                )
+            ),
         }
         return next((reason for reason, fails in failures.items() if fails()), "granted")

@@ -1,0 +1,117 @@
+"""Break the engine in one way at a time, and show that the properties notice: python -m tests.mutants [NAME...]
+
+Each mutant is made in a temporary copy of the package. Exits 1 if one survives or no longer applies.
+"""
+
+# ruff: noqa: E501 (one mutant a line)
+
+import io
+import multiprocessing
+import os
+import shutil
+import sys
+import tempfile
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+FAILED = 10  # not 1, which is also how a process that crashes exits
+MACHINE, RELATED = "ever_widens and grants", "ever_widens and relations"
+WARM, BANS, HANDOFFS = "warm_graph", "bans_agree", "just_when_it_widens"
+
+# name: (file under graph/, text that occurs once there, what replaces it, the properties that must fail)
+# fmt: off
+MUTANTS = {
+    "skip-ancestors": ("walk.py", "for hop in task.chain:", "for hop in task.chain[-1:]:", MACHINE),
+    "skip-the-root": ("walk.py", "for hop in task.chain:", "for hop in task.chain[1:] or task.chain:", MACHINE),
+    "skip-the-principal": ("live/tasks.py", "parent else (self.principal,)", "parent else ()", MACHINE),
+    "skip-middle-agents": ("live/tasks.py", "parent.holders if parent", "parent.holders[:1] if parent", MACHINE),
+    "outlive-the-parent": ("live/tasks.py", "min(edge.expires_at, parent.expires_at)", "edge.expires_at", MACHINE),
+    "inherit-human-origin": ("live/tasks.py", 'origin: str = "agent"', "origin: str = parent.origin", MACHINE),
+    "use-pass-only-scope": ("walk.py", "permission.pass_only and hop.agent == request.subject", "False", MACHINE),
+    "edge-counts-at-its-end": ("edges.py", "now < self.expires_at", "now <= self.expires_at", MACHINE),
+    "max-is-exclusive": ("rights/constraints.py", "low <= value <= high", "low <= value < high", MACHINE),
+    "stale-standing": ("live/tenant.py", "self._standings.pop(holder, None)", "pass", MACHINE),
+    "stale-roles": ("live/tenant.py", "self._roles_of.clear()", "pass", MACHINE),
+    "no-catch-up": ("engine.py", "self.history.advance(self.graph, self._head, head)", "self.graph.revision = head.revision", MACHINE),
+    "sync-keeps-old-groups": ("writes.py", "draft.end([edge], SYNC)", "pass", MACHINE),
+    "reload-undoes-revocation": ("loading.py", "if key in revoked:", "if False:", MACHINE),
+    "relation-of-the-principal": ("relating.py", "relations.index(), holder, relation", "relations.index(), 'user:ann', relation", RELATED),
+    "stale-tuples": ("live/relations.py", "self._index.remove(edge.id, tuple_of(edge))", "self.edges[edge.id] = edge", RELATED),
+    "ignore-bans": ("walk.py", "if standing.bans and (ban :=", "if False and (ban :=", BANS),
+    "recursion-misses-bans": ("walk.py", "shown is None and tool.recursive", "False", BANS),
+    "stale-shortcuts": ("live/tenant.py", "-> None:\n        self.shortcuts.clear()", "-> None:", WARM),
+    "shortcut-never-ends": ("walk.py", " and shortcut.since <= now < shortcut.until", "", WARM),
+    "shortcut-over-timed-grant": ("walk.py", "not grant.is_timed and ", "", WARM),
+    "shortcut-joins-ranges": ("rights/constraints.py", "max(lows), min(highs)", "min(lows), max(highs)", WARM),
+    "path-without-containers": ("walk.py", "self.edges + self.containment", "self.edges", "path_of_an_allow"),
+    "tools-ignores-scopes": ("walk.py", "for hop in task.chain if task else ():", "for hop in ():", "filter_and_tools"),
+    "tenants-share-edges": ("store/history.py", "Edge._fields)).where(_E.tenant == TENANT)", "Edge._fields)).where(_E.tenant >= TENANT)", "one_tenant"),
+    "narrowing-skips-ancestors": ("narrowing/compare.py", "for hop in reversed(chain):", "for hop in chain[-1:]:", HANDOFFS),
+    "narrowing-misses-a-bound": ("narrowing/compare.py", " and narrow.bounds[1] <= wide.bounds[1]", "", HANDOFFS),
+    "narrowing-misses-depth": ("narrowing/resources.py", "max(stars, default=0) + 1", "1", HANDOFFS),
+    "narrowing-inherits-nothing": ("narrowing/compare.py", "read=read, ", "", HANDOFFS),
+    "budget-of-the-leaf-only": ("policy/budgets.py", "in task.chain if task and", "in task.chain[-1:] if task and", "spending"),
+    "budget-stops-short": ("policy/budgets.py", "amount) > Decimal(", "amount) >= Decimal(", "spending"),
+    "bundle-skips-children": ("policy/active.py", "for a in actors if a.subject", "for a in actors[-1:] if a.subject", "leniently"),
+    "policy-runs-for-the-leaf": ("policy/active.py", "actors[first:]", "actors[-1:]", "leniently"),
+    "policy-overrides-the-graph": ("decide.py", "verdict.reason == GRANTED and (", 'verdict.reason in (GRANTED, "no_grant") and (', "no_set_of_bundles"),
+}
+# fmt: on
+
+
+def _run_pytest(folder, selection):
+    sys.path.insert(0, str(folder))
+    os.environ |= {"HYPOTHESIS_PROFILE": "mutants", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    options = ["-x", "--tb=no", "-p", "no:cacheprovider", "-k", selection]
+    with redirect_stdout(io.StringIO()):
+        code = pytest.main([str(ROOT / "tests" / "properties"), *options])
+    sys.exit(FAILED if code == pytest.ExitCode.TESTS_FAILED else code)
+
+
+def run_properties(folder, selection):
+    """0 if they pass, or FAILED, with the package in `folder` in place of the installed one."""
+    context = multiprocessing.get_context("forkserver")
+    # Importing these takes longer than catching most mutants.
+    context.set_forkserver_preload(
+        ["hypothesis.stateful", "pytest", "networkx", "sqlmodel", "alembic.command"]
+    )
+    process = context.Process(target=_run_pytest, args=(folder, selection))
+    process.start()
+    process.join()
+    return process.exitcode
+
+
+def fate(folder, file, old, new, selection):
+    path = folder / "narrowgate" / "graph" / file
+    source = path.read_text() if path.exists() else ""
+    if source.count(old) != 1:
+        return "NO LONGER APPLIES"
+    path.write_text(source.replace(old, new))
+    try:
+        return {0: "SURVIVED", FAILED: "caught"}.get(run_properties(folder, selection), "DID NOT RUN")
+    finally:
+        path.write_text(source)
+
+
+def main(names):
+    if unknown := set(names) - set(MUTANTS):
+        sys.exit(f"no mutant is called {', '.join(sorted(unknown))}")
+    chosen, caught = {name: MUTANTS[name] for name in names or MUTANTS}, 0
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        shutil.copytree(ROOT / "src" / "narrowgate", folder / "narrowgate")
+        # Otherwise every mutant would seem to be caught.
+        if run_properties(folder, " or ".join({f"({mutant[-1]})" for mutant in chosen.values()})):
+            sys.exit("the properties fail with no mutant")
+        for name, mutant in chosen.items():
+            caught += (result := fate(folder, *mutant)) == "caught"
+            print(f"{name:28} {result:18} {mutant[-1]}", flush=True)
+    print(f"{caught} of {len(chosen)} caught")
+    return int(caught < len(chosen))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
