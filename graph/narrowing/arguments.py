@@ -4,8 +4,8 @@ Constraints cut an argument's values into finitely many classes, and one sample 
 samples cover every class of value sets, ranges and networks, and the likely ones of text operators.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice, pairwise, permutations
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, pairwise, permutations, product
 from typing import Any
 
 from narrowgate.graph import limits
@@ -36,24 +36,8 @@ def find_arguments(
     def possible(admitting: int) -> bool:
         return all(admitting & group for group in needed)
 
-    constraints: dict[str, list[tuple[int, Constraint]]] = {}
-    for index, permission in enumerate(permissions):
-        for name, constraint in permission.args.items():
-            constraints.setdefault(name, []).append((1 << index, constraint))
-    # For each argument, one value for each set of permissions that a value can fail.
-    choices: dict[str, dict[int, Any]] = {}
-    for name, bits in sorted(constraints.items()):
-        choices[name] = {}
-        for value in (
-            *prefer.get(name, ()),
-            *samples([constraint for _, constraint in reversed(bits)], work),
-        ):
-            work.spend(len(bits))
-            failed = sum(bit for bit, constraint in bits if not constraint.holds(value))
-            if possible(~failed):
-                choices[name].setdefault(failed, value)
-
-    names = list(choices)
+    choices = _choices(permissions, prefer, possible, work)
+    names = sorted(choices)
     can_still_fail = [0]
     for name in reversed(names):
         reach = can_still_fail[0]
@@ -80,6 +64,51 @@ def find_arguments(
                 (admitting & ~bits, (*values, value))
                 for bits, value in reversed(choices[names[done]].items())
             ]
+
+
+def _choices(
+    permissions: Sequence[Permission],
+    prefer: Mapping[str, list[Any]],
+    possible: Callable[[int], bool],
+    work: Work,
+) -> dict[str, dict[int, Any]]:
+    """For each argument, one value for each set of permissions that a value can fail."""
+    constraints: dict[str, list[tuple[int, Constraint]]] = {}
+    for index, permission in enumerate(permissions):
+        for name, constraint in permission.args.items():
+            constraints.setdefault(name, []).append((1 << index, constraint))
+    choices: dict[str, dict[int, Any]] = {}
+    for name, bits in sorted(constraints.items(), reverse=True):
+        # `options` and `options.force` cannot be chosen apart, so the outer name takes the inner ones in.
+        work.spend(len(choices) // 16)
+        inner = {other: choices.pop(other) for other in list(choices) if other.startswith(f"{name}.")}
+        below = [
+            (bit, Permission({"actions": [], "args": {other: constraint.spec}}))
+            for other in (constraints if inner else ())
+            if other.startswith(f"{name}.")
+            for bit, constraint in constraints[other]
+        ]
+        own = samples([constraint for _, constraint in reversed(bits)], work)
+        choices[name] = {}
+        for value in chain(prefer.get(name, ()), own, _objects(name, inner, bits) if inner else ()):
+            work.spend(len(bits) + len(below))
+            failed = sum(bit for bit, constraint in bits if not constraint.holds(value))
+            for bit, part in below:
+                failed |= 0 if part.admits_args(_nest([(name, value)])) else bit
+            if possible(~failed):
+                choices[name].setdefault(failed, value)
+    return choices
+
+
+def _objects(
+    name: str, inner: Mapping[str, dict[int, Any]], own: list[tuple[int, Constraint]]
+) -> Iterator[Json]:
+    """Each way to fill in the inner names; then with one key more, so that it equals no stated value."""
+    keys = [other.removeprefix(f"{name}.") for other in inner]
+    filler = fresh_letter(set(to_json([keys, [constraint.spec for _, constraint in own]])))
+    for values in product(*(choices.values() for choices in inner.values())):
+        made = _nest(zip(keys, values, strict=True))
+        yield from (made, made | {filler: filler})
 
 
 def _nest(values: Iterable[tuple[str, Any]]) -> Json:

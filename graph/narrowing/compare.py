@@ -14,7 +14,7 @@ from narrowgate.graph.narrowing.work import TooComplex, Work
 from narrowgate.graph.prose import listing
 from narrowgate.graph.rights.constraints import Constraint
 from narrowgate.graph.rights.permissions import NO_PERMISSIONS, Permission, PermissionIndex, Scope
-from narrowgate.graph.values import Json, exact
+from narrowgate.graph.values import Json
 
 _MOST_HINTS = 4
 
@@ -22,8 +22,7 @@ _MOST_HINTS = 4
 def find_widening(search: Search, scope: Scope, chain: Sequence[TaskNode]) -> tuple[TaskNode, Witness] | None:
     """A call that something in `scope` lets in and a task above denies. Raises TooComplex."""
     for permission in scope.permissions:
-        alone = PermissionIndex([permission])
-        read = cache(partial(_as_inherited_by, permission))
+        read = None
         for action in permission.actions:
             tool = search.graph.tools[action]
             for hop in reversed(chain):
@@ -32,6 +31,8 @@ def find_widening(search: Search, scope: Scope, chain: Sequence[TaskNode]) -> tu
                     _plainly_within(permission, p, inherits=True) for p in _near(search, above, permission)
                 ):
                     continue
+                alone = PermissionIndex([permission])
+                read = read or cache(partial(_as_inherited_by, permission))
                 hints: list[str] = []
                 if permission.resources is None:
                     hints += islice(search.examples(tool, above), _MOST_HINTS)
@@ -84,6 +85,8 @@ def find_warnings(graph: TenantGraph, scope: Scope, chain: Sequence[TaskNode]) -
 
 
 def _gives_up(search: Search, action: str, held: list[Permissions], own: Permissions) -> bool:
+    if search.has_plain_call(search.graph.tools[action], held, own):
+        return True
     for above in held:
         if all(any(_plainly_within(p, mine) for mine in _near(search, own, p)) for p in above):
             return False
@@ -95,12 +98,14 @@ def _usable(permissions: Permissions) -> Permissions:
 
 
 def _can_apply(search: Search, permission: Permission, action: str, chain: Sequence[TaskNode]) -> bool:
-    above = (hop.scope.for_action(action) for hop in reversed(chain))
+    tool, alone = search.graph.tools[action], PermissionIndex([permission])
+    above = [hop.scope.for_action(action) for hop in reversed(chain)]
+    if search.has_plain_call(tool, [alone, *above]):
+        return True
     binding = [
         g for g in above if not any(_plainly_within(permission, p) for p in _near(search, g, permission))
     ]
-    inside = [PermissionIndex([permission]), *binding]
-    return search.find_call(search.graph.tools[action], inside, NO_PERMISSIONS) is not None
+    return search.find_call(tool, [alone, *binding], NO_PERMISSIONS) is not None
 
 
 def _wider_beside(
@@ -117,7 +122,7 @@ def _wider_beside(
 
 def _near(search: Search, permissions: Permissions, to: Permission) -> Iterator[Permission]:
     """Those of `permissions` that could cover the first resource pattern of `to`."""
-    text = to.resources.texts[0] if to.resources and to.resources.texts else ""
+    text = to.resources.texts[0] if to.resources and to.resources.texts and not permissions.is_small else ""
     for permission in permissions.near(search.graph.containers.above(text)) if ":" in text else permissions:
         search.work.spend()
         yield permission
@@ -143,15 +148,12 @@ def _plainly_implies(narrow: Constraint, wide: Constraint) -> bool:
         return True
     if narrow.may_be_absent:
         return False
-    own, other = narrow.spec, wide.spec
+    own = narrow.spec
     if "equals" in own or "one_of" in own:
         return all(map(wide.holds, [own["equals"]] if "equals" in own else own["one_of"]))
-    if not other.keys() <= {"min", "max"} & own.keys():
+    if narrow.bounds is None or wide.bounds is None:
         return False
-    return all(sign * exact(own[key]) <= sign * exact(other[key]) for key, sign in _BOUNDS if key in other)
-
-
-_BOUNDS = (("min", -1), ("max", 1))
+    return wide.bounds[0] <= narrow.bounds[0] and narrow.bounds[1] <= wide.bounds[1]
 
 
 def _on_any_resource(permission: Permission) -> Permission:

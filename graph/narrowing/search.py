@@ -2,19 +2,24 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from narrowgate.graph.errors import InvalidInput, Witness
 from narrowgate.graph.live.tenant import TenantGraph
+from narrowgate.graph.names import parse_name
 from narrowgate.graph.narrowing.arguments import find_arguments, samples
 from narrowgate.graph.narrowing.resources import Rivals, instances, overlaps
 from narrowgate.graph.narrowing.work import Work
-from narrowgate.graph.rights.patterns import EVERYTHING, Pattern
-from narrowgate.graph.rights.permissions import Permission, PermissionIndex
+from narrowgate.graph.rights.patterns import EVERYTHING, Pattern, Patterns
+from narrowgate.graph.rights.permissions import NO_PERMISSIONS, Permission, PermissionIndex
 from narrowgate.graph.rights.tools import Tool
 from narrowgate.graph.values import Json, parse_object
 
 Permissions = PermissionIndex[Permission]
+Reader = Callable[[Permission], Permission]
 _ANYTHING = Pattern(EVERYTHING)
 
 
@@ -30,7 +35,7 @@ class Search:
         inside: Sequence[Permissions],
         outside: Permissions,
         *,
-        read: Callable[[Permission], Permission] = lambda permission: permission,
+        read: Reader = lambda permission: permission,
         try_first: Iterable[str] = (),
     ) -> Witness | None:
         """A call of `tool` that each of `inside` admits and `outside`, as `read` changes it, does not."""
@@ -56,9 +61,23 @@ class Search:
             for args in find_arguments(groups, list(map(read, rivals)), fields, self.work):
                 if tool.is_bound_by(args):
                     args = {name: values[0] for name, values in fields.items()} | args
-                if witness := self._confirm(tool, resource, args, inside, outside, read):
-                    return witness
+                with suppress(InvalidInput):
+                    args = parse_object(args, "args")
+                    if touched := self._separates(tool, resource, args, inside, outside, read):
+                        return Witness(tool.name, resource if resource in touched else touched[0], args)
         return None
+
+    def has_plain_call(
+        self, tool: Tool, inside: Sequence[Permissions], outside: Permissions = NO_PERMISSIONS
+    ) -> bool:
+        """A quick try at `find_call`, with the obvious calls of one permission. False proves nothing."""
+        for permission in islice(inside[0], 1):
+            resource = _plain_resource(permission.resources)
+            for end in (-1, 0) if resource else ():
+                args = {name: _plain_value(c.spec, end) for name, c in permission.args.items()}
+                if self._separates(tool, resource, args, inside, outside):
+                    return True
+        return False
 
     def examples(self, tool: Tool, permissions: Permissions) -> Iterator[str]:
         """Resources that these permissions cover, the most natural for the tool first."""
@@ -66,34 +85,41 @@ class Search:
 
     def _covering(self, permissions: Permissions, lineage: Iterable[str]) -> tuple[Permission, ...]:
         near = permissions.near(lineage)
-        self.work.spend(1 + sum(1 + len(p.resources.texts) // 32 if p.resources else 1 for p in near))
+        self.work.spend(1 + sum(map(_cost, near)))
         return tuple(permission for permission in near if permission.covers(lineage))
 
-    def _confirm(
+    def _separates(
         self,
         tool: Tool,
         resource: str,
         args: Json,
         inside: Sequence[Permissions],
         outside: Permissions,
-        read: Callable[[Permission], Permission],
-    ) -> Witness | None:
+        read: Reader | None = None,
+    ) -> tuple[str, ...]:
+        """What the call touches, if it fits the tool, and each of `inside` admits it but not `outside`."""
         try:
-            args = parse_object(args, "args")
             resources = tool.resources(resource, args)
         except InvalidInput:
-            return None
-        lineages = [self.graph.containers.above(name) for name in resources]
+            return ()
+        if tool.args is not None and not tool.args.issuperset(args):
+            return ()
+        is_outside = False
+        for lineage in map(self.graph.containers.above, resources):
+            for group in inside:
+                if not self._admits(group, lineage, args):
+                    return ()
+            is_outside = is_outside or not self._admits(outside, lineage, args, read)
+        return resources if is_outside else ()
 
-        def admits(permissions: Permissions, read: Callable[[Permission], Permission] = lambda p: p) -> bool:
-            return all(
-                any(read(p).admits_args(args) for p in self._covering(permissions, ln)) for ln in lineages
-            )
-
-        is_real = (tool.args is None or tool.args.issuperset(args)) and all(map(admits, inside))
-        if is_real and not admits(outside, read):
-            return Witness(tool.name, resource if resource in resources else resources[0], args)
-        return None
+    def _admits(
+        self, permissions: Permissions, lineage: Iterable[str], args: Json, read: Reader | None = None
+    ) -> bool:
+        for permission in permissions.near(lineage):
+            self.work.spend(_cost(permission))
+            if permission.covers(lineage) and (read(permission) if read else permission).admits_args(args):
+                return True
+        return False
 
     def _resources(self, tool: Tool, inside: Sequence[Permissions], outside: Permissions) -> Iterator[str]:
         """Names that stand for all that every one of `inside` covers, the cheapest to find first."""
@@ -140,6 +166,27 @@ class Search:
                     yield from template.fill({name: value})
                 except InvalidInput:
                     continue
+
+
+def _cost(permission: Permission) -> int:
+    return 1 + len(permission.resources.texts) // 32 if permission.resources else 1
+
+
+@lru_cache(maxsize=4096)
+def _plain_resource(patterns: Patterns | None) -> str:
+    """A name that the first pattern matches, or "" if its obvious filling is not a name."""
+    text = patterns.texts[0] if patterns and patterns.texts else EVERYTHING
+    try:
+        return parse_name("other:x" if text == EVERYTHING else text.replace("**", "x").replace("*", "x"))
+    except InvalidInput:
+        return ""
+
+
+def _plain_value(spec: Json, end: int) -> Any:
+    """The first or the last value that a constraint names, or None."""
+    return (spec.get("one_of") or [spec[key] for key in ("equals", "min", "max") if key in spec] or [None])[
+        end
+    ]
 
 
 def _patterns(permissions: Permissions) -> list[Pattern]:
