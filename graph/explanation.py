@@ -211,6 +211,10 @@ def _draw_around(drawing: Drawing, call: Json, decision: Decision, known: Circum
     drawing.link(
         drawing.named(str(decision.task) if holds_task else decision.subject, "principal"), "asks", call
     )
+    if decision.principal and decision.task and (True, decision.task) not in drawing.nodes:
+        drawing.link(drawing.named(decision.principal), "is the principal of", call)
+    elif decision.reason == "not_assignee":
+        drawing.link(drawing.named(str(decision.task)), "is named in", call)
     for (is_name, name), node in list(drawing.nodes.items()):
         if node["kind"] in ("grant", "ban"):
             drawing.link(node, "admits" if node["kind"] == "grant" else "forbids", call)
@@ -220,7 +224,7 @@ def _draw_around(drawing: Drawing, call: Json, decision: Decision, known: Circum
         rule = [f"rule {entry['rule']}"] if entry.get("rule") else []
         drawing.link(drawing.thing("bundle", _bundle(entry), rule), "binds", call)
     if known.approval:
-        drawing.link(drawing.thing("approval", "approval", known.approval), "for", call)
+        drawing.link(drawing.thing("approval", known.approval[0], known.approval[1:]), "for", call)
     if known.outcome:
         drawing.link(call, "then", drawing.thing("outcome", "outcome", known.outcome))
 
@@ -232,6 +236,6 @@ def _cause(drawing: Drawing, decision: Decision, call: Json) -> Json:
         names = [name for is_name, name in drawing.nodes if is_name and f"{name} " in message]
         return drawing.named(min(names, key=lambda n: (message.index(f"{n} "), -len(n)))) if names else call
     kind = "ban" if reason == "banned" else "approval" if reason.startswith("approval_") else "bundle"
-    found = [node for node in drawing.nodes.values() if node["kind"] == kind and node["notes"]]
+    found = [n for n in drawing.nodes.values() if n["kind"] == kind and (kind != "bundle" or n["notes"])]
     is_ours = reason in ("budget_exceeded", "duplicate_call", "side_effect_unknown", "invalid_request")
     return found[0] if len(found) == 1 and not is_ours else call

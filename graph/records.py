@@ -39,7 +39,9 @@ def protect(
 ) -> Json:
     """Changes `record`, and returns the fields that it had to hide but that the caller may still see."""
     patterns = redacted_names(bundles)
-    if not patterns and not request.facts and is_plain(request.args):
+    if is_plain(request.args, patterns) and (not request.facts or is_plain(request.facts, patterns)):
+        if request.facts:
+            record["facts"] = request.facts
         return {}
     hidden: dict[str, dict[str, None]] = {"args": {}, "facts": {}}
     # A fingerprint reads every argument, so a decision that rests on one cannot be replayed from a digest.

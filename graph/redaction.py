@@ -22,11 +22,13 @@ def _is_secret(name: str) -> bool:
     return _SECRET_NAME.search(name.lower()) is not None
 
 
-def is_plain(values: Json) -> bool:
-    """Whether these can be logged as they are, under no redaction policy. False proves nothing."""
+def is_plain(values: Json, patterns: Collection[str] = ()) -> bool:
+    """Whether these can be logged as they are. False proves nothing."""
     for name, value in values.items():
         kind = type(value)
         if kind is dict or kind is list or (kind is str and len(value) > 160) or _is_secret(name[-32:]):
+            return False
+        if patterns and is_redacted(name[:200], patterns):
             return False
     return True
 

@@ -21,6 +21,8 @@ def signed(engine: Engine, content: Json) -> Json:
         if stored is None:
             stored = to_json(OKPKey.generate_key(_ALGORITHM).as_dict(private=True))
             write_secret(engine.connection, engine.tenant, KEY_NAME, stored)
+        # A durable write also makes the earlier records durable, so no power cut takes what is signed here.
+        write_secret(engine.connection, engine.tenant, "audit-last-signed", digest(content))
     content = content | {"public_key": _public_part(stored)}
     key = OKPKey.import_key(from_json(stored))
     return content | {

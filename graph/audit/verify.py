@@ -170,7 +170,10 @@ class Verifier:
                 streams[stream] = Reached(last.seq + 1, entry.hash)
                 continue
             made = _hash_after(last.hash, entry)
-            if entry.seq != last.seq + 1 or made != entry.hash:
+            if made != entry.hash == _hash_after(last.hash, as_written := entry._replace(seq=last.seq + 1)):
+                yield _place(as_written), f"edited: its number now reads {entry.seq}"
+                entry = as_written
+            elif entry.seq != last.seq + 1 or made != entry.hash:
                 yield from _broken_link(entry, last)
             for witness, seq, link in claims.get(stream, ()):
                 if seq == entry.seq and link != entry.hash:
