@@ -13,7 +13,6 @@ from tests.analysis import worlds
 from tests.analysis.worlds import ARGS, NAMES, START, TOOLS, allowed_calls, examples, loaded, randoms
 
 
-
 def brute_force(gate, action, resource, args):
     decisions = (gate.check(subject, action, resource, task, args) for subject, task in worlds.everyone())
     return {(d.subject, d.task): (str(d.outcome), d.path) for d in decisions if d.outcome != "deny"}
