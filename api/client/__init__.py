@@ -47,7 +47,7 @@ class _Remote(Calls, GuardCalls):
             base_url=base,
             headers={"authorization": f"Bearer {token}"},
             timeout=timeout,
-            verify=ssl or True,
+            verify=ssl or base.scheme == "https",  # plain HTTP need not wait for certificates to load
         )
 
     @property

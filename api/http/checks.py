@@ -7,10 +7,9 @@ from starlette.types import Receive, Scope
 
 from narrowgate.api.client.calls import Calls
 from narrowgate.api.http import limits, openapi
-from narrowgate.api.http.decisions import decision_json
 from narrowgate.api.http.messages import json_response, parse_body
 from narrowgate.api.http.node import Node
-from narrowgate.api.http.powers import as_itself
+from narrowgate.api.http.powers import as_itself, decision_json
 from narrowgate.graph.access.callers import Caller
 from narrowgate.graph.errors import Fault, InvalidInput
 from narrowgate.graph.request import Request, parse_request

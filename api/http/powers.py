@@ -3,6 +3,7 @@
 from narrowgate.api.gate import Gate
 from narrowgate.graph.access.callers import FORBIDDEN, Caller
 from narrowgate.graph.access.tokens import TokenClaims
+from narrowgate.graph.decision import Decision
 from narrowgate.graph.errors import Refused
 from narrowgate.graph.specs import parse_task_id
 from narrowgate.graph.values import Json
@@ -29,6 +30,11 @@ def as_itself(token: TokenClaims, arguments: Json, agent: str = "subject") -> No
             raise Refused(FORBIDDEN, f"only the runtime supplies {name}, and a task token cannot")
     _fix(arguments, agent, token.agent, "this token")
     _fix(arguments, "task", token.task, "this token")
+
+
+def decision_json(decision: Decision, caller: Caller) -> bytes:
+    # The path holds the scopes of the tasks above and the principal's grants, which are not a token's to see.
+    return decision.to_json(path=caller.token is None)
 
 
 def _fix(arguments: Json, name: str, value: str, holder: str) -> None:

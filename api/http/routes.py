@@ -13,10 +13,9 @@ from narrowgate.api.client.call import Call, dumped
 from narrowgate.api.client.calls import CALLS, Calls
 from narrowgate.api.gate import Gate
 from narrowgate.api.http import limits, openapi
-from narrowgate.api.http.decisions import decision_json
 from narrowgate.api.http.messages import json_response, parse_body, parse_fields, parse_value
 from narrowgate.api.http.node import Node
-from narrowgate.api.http.powers import confine
+from narrowgate.api.http.powers import confine, decision_json
 from narrowgate.graph.access.callers import Caller
 from narrowgate.graph.decision import Decision
 from narrowgate.graph.errors import Fault, InvalidInput

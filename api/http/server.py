@@ -6,6 +6,7 @@ import socket
 import tempfile
 
 import uvicorn
+from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from narrowgate.api.http import limits
@@ -43,9 +44,11 @@ def configure(app: Service | str, workers: int = 1) -> uvicorn.Config:
 def listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         raise Unavailable(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # its connections inherit this
+    return listener
 
 
 def serve(url: str, listener: socket.socket, workers: int) -> None:
@@ -62,4 +65,7 @@ def serve(url: str, listener: socket.socket, workers: int) -> None:
     with tempfile.TemporaryDirectory(prefix="narrowgate-metrics-") as folder:
         # Workers are spawned and not forked, so each opens the store for itself.
         os.environ.update({"NARROWGATE_DB": url, SHARED_FOLDER: folder})
-        Multiprocess(configure(f"{__name__}:from_environment", workers), sockets=[listener]).run()
+        supervisor = Multiprocess(configure(f"{__name__}:from_environment", workers), sockets=[listener])
+        supervisor.run()
+    if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
+        raise Unavailable("a worker could not start")

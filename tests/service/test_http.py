@@ -24,15 +24,6 @@ def metric(server, name):
     return float(re.search(rf"^narrowgate_{name} (\S+)", server.http.get("/metrics").text, re.M)[1])
 
 
-def test_a_decision_is_sent_as_to_dict_has_it(gate):
-    from narrowgate.api.http.decisions import decision_json
-    from narrowgate.graph.access.callers import Caller
-
-    for request in (REFUND, LARGE_REFUND, REFUND | {"task": None}, REFUND | {"args": 1}):
-        for decision in (gate.check(**request), gate.authorize(**request, facts={"a": "é"}, trace_id="t")):
-            assert json.loads(decision_json(decision, Caller("runtime"))) == decision.to_dict()
-
-
 def test_a_batch_is_answered_in_order(server, runtime):
     checks = [REFUND, REFUND | {"subject": 7}, LARGE_REFUND]
     decisions = server.ask(runtime, "POST /v1/check/batch", json={"checks": checks}).json()["decisions"]

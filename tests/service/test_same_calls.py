@@ -32,14 +32,8 @@ class Awaiting:
         return (lambda *a, **k: self._runner.run(found(*a, **k))) if callable(found) else found
 
 
-@pytest.fixture(scope="module")
-def ssl():
-    """Made once, as loading the authorities' certificates takes longer than a test."""
-    return pytest.importorskip("httpx").create_ssl_context()
-
-
 @pytest.fixture(params=["Gate", "Client", "AsyncClient"])
-def connect(request, server, gate, ssl):
+def connect(request, server, gate):
     opened = []
     with asyncio.Runner() as runner:
 
@@ -47,9 +41,9 @@ def connect(request, server, gate, ssl):
             if request.param == "Gate":
                 opened.append(Gate(server.db, gate.tenant, server.clock))
             elif request.param == "Client":
-                opened.append(Client(server.url, key, ssl=ssl))
+                opened.append(Client(server.url, key))
             else:
-                opened.append(Awaiting(AsyncClient(server.url, key, ssl=ssl), runner))
+                opened.append(Awaiting(AsyncClient(server.url, key), runner))
             return opened[-1]
 
         yield connect
@@ -63,8 +57,9 @@ def any_gate(connect, admin):
 
 
 @pytest.mark.parametrize("kind", [Client, AsyncClient])
-def test_every_call_of_gate_has_a_twin_with_the_same_parameters(kind, gate, ssl):
-    client = kind("http://127.0.0.1:1", "key", ssl=ssl)
+def test_every_call_of_gate_has_a_twin_with_the_same_parameters(kind, gate):
+    pytest.importorskip("httpx")
+    client = kind("http://127.0.0.1:1", "key")
     public = {name for name in dir(Gate) if not name.startswith("_")}
     assert {name for name in dir(kind) if not name.startswith("_")} == public - LOCAL_ONLY
     for name in public - LOCAL_ONLY - {"tenant"}:
