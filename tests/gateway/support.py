@@ -1,0 +1,63 @@
+import json
+from contextlib import asynccontextmanager
+
+from fastmcp import Client
+
+from narrowgate.api.gateway.proxy import Caller, Gateway
+from narrowgate.api.gateway.server import front
+from narrowgate.api.gateway.settings import read_servers
+
+TOOLS = {"read": {"resource": "ticket:{ticket}"}, "write": {"resource": "ticket:{ticket}"}}
+
+
+class Session:
+    """A real MCP client of a gateway in this process."""
+
+    def __init__(self, gateway):
+        self.gateway = gateway
+
+    def client(self, task="task:alice", subject="agent:bot", **options):
+        return Client(front(self.gateway, Caller(subject, task)), cache=False, **options)
+
+    async def tools(self, *who):
+        async with self.client(*who) as client:
+            return [tool.name for tool in await client.list_tools()]
+
+    async def call(self, name, *who, **args):
+        """Straight through the session, which lists nothing first."""
+        async with self.client(*who) as client:
+            client.session.validate_tool_result = _no_validation
+            return await client.session.call_tool(name, {"ticket": 1} | args)
+
+    async def says(self, name, *who, **args):
+        return text(await self.call(name, *who, **args))
+
+
+async def _no_validation(name, result):
+    """The client would list the tools to find the schema, and tests count listings."""
+
+
+@asynccontextmanager
+async def gateway_to(gate, servers, **options):
+    entries = {
+        name: entry if isinstance(entry, dict) else {"url": entry.url} for name, entry in servers.items()
+    }
+    gateway = Gateway(gate, read_servers({"mcpServers": entries}), **options)
+    try:
+        await gateway.start()
+        yield Session(gateway)
+    finally:
+        await gateway.close()
+
+
+def text(result):
+    return result.content[0].text
+
+
+def details(result):
+    return result.meta["narrowgate"]
+
+
+def servers_file(folder, **entries):
+    (folder / "mcp.json").write_text(json.dumps({"mcpServers": entries}))
+    return str(folder / "mcp.json")
