@@ -1,0 +1,1 @@
+"""Narrowgate inside agent frameworks. Each adapter is an extra, and its one public name is `Guard`."""

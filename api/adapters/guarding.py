@@ -1,0 +1,67 @@
+"""What every adapter's Guard does with a tool call."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from narrowgate.api.enforce import ApprovalRequired, Permit, ToolCall
+from narrowgate.api.enforce.calls import Appliers, Resolver
+from narrowgate.api.enforce.guard import Acting, acting_on
+from narrowgate.api.enforce.waiting import Blocking
+from narrowgate.graph.errors import InvalidInput
+from narrowgate.graph.names import parse_name
+from narrowgate.graph.values import Json
+
+_PERMIT: ContextVar[Permit] = ContextVar("narrowgate_permit")
+
+
+class BaseGuard:
+    def __init__(
+        self,
+        gate: Any,
+        subject: str,
+        *,
+        constraints: Appliers | None = None,
+        credentials: Resolver | None = None,
+        output_facts: Callable[[Any], Mapping[str, Any]] | None = None,
+    ) -> None:
+        """Guard the agent `subject`, which then runs only inside `with gate.acting(subject, task)`."""
+        self.gate, self.subject = gate, parse_name(subject)
+        self._options: Json = {
+            "constraints": constraints,
+            "credentials": credentials,
+            "output_facts": output_facts,
+        }
+
+    @property
+    def permit(self) -> Permit:
+        """Inside a tool, the Permit of its call, with the credential and the constraints."""
+        if permit := _PERMIT.get(None):
+            return permit
+        raise InvalidInput("there is a permit only while a guarded tool runs")
+
+    def _acting(self) -> Acting:
+        # The subject is always this guard's, so an agent that is run in another's task can do nothing.
+        return acting_on(self.gate)._replace(subject=self.subject)
+
+    async def _usable(self, wait: Blocking, acting: Acting) -> set[str]:
+        return set(await wait.call(self.gate.tools, self.subject, acting.task))
+
+    def _call(self, acting: Acting, name: str, args: Any) -> ToolCall:
+        return ToolCall(self.subject, name, acting.task, args, acting.facts, acting.trace_id, **self._options)
+
+    @contextmanager
+    def _inside(self, acting: Acting, permit: Permit) -> Iterator[None]:
+        token = _PERMIT.set(permit)
+        try:
+            with self.gate.acting(self.subject, acting.task, facts=acting.facts, trace_id=acting.trace_id):
+                yield
+        finally:
+            _PERMIT.reset(token)
+
+
+def pause_details(waiting: ApprovalRequired) -> Json:
+    """What a paused run shows its caller. The arguments stay in the approval, where they are redacted."""
+    decision = waiting.decision
+    return {"approval_id": waiting.approval_id, "action": decision.action, "message": decision.message}

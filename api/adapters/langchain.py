@@ -1,0 +1,157 @@
+"""LangChain and LangGraph: a middleware for `create_agent`, whose tool hooks also fit a `ToolNode`."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn, Unpack
+from urllib.parse import quote
+
+from narrowgate.api.adapters.guarding import BaseGuard, pause_details
+from narrowgate.api.adapters.handoffs import Handoff, HandoffRefused, Options
+from narrowgate.api.adapters.libraries import bypass, extra, require_hooks
+from narrowgate.api.enforce import ApprovalRequired, Denied, Permit
+from narrowgate.api.enforce.conditions import Objection
+from narrowgate.api.enforce.routine import Enforcement
+from narrowgate.api.enforce.waiting import AWAITING, BLOCKING, Blocking, finish
+from narrowgate.api.gate.tasks import Scope
+
+with extra("langchain"):
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
+    from langchain_core.messages import ToolMessage
+    from langchain_core.tools import BaseTool
+    from langgraph.errors import GraphBubbleUp
+    from langgraph.types import interrupt
+
+    from narrowgate.api.adapters.arguments import as_run
+
+__all__ = ["Guard"]
+Handler = Callable[[Any], Any]
+
+
+class _Transfer(BaseTool):
+    """Stands for a handoff among an agent's tools. Its guard runs it."""
+
+    route: Any
+    agent: Any
+
+    def _run(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise bypass(self.name, "give its agent the Guard as middleware")
+
+
+class Guard(BaseGuard, AgentMiddleware[Any, Any]):
+    """List it last in `middleware`, so that nothing changes or repeats a call that it has authorized."""
+
+    @property
+    def name(self) -> str:
+        require_hooks(
+            AgentMiddleware, "wrap_model_call", "awrap_model_call", "wrap_tool_call", "awrap_tool_call"
+        )
+        return _middleware_name(self.subject)
+
+    def handoff(
+        self, agent: Any, *, to: str, scope: Scope | None = None, **options: Unpack[Options]
+    ) -> BaseTool:
+        """A tool that runs `agent`, which is guarded as `to`, in a narrower task."""
+        route = Handoff(self.gate, to, scope, options)
+        if f"{_middleware_name(route.to)}.before_agent" not in getattr(agent, "nodes", ()):
+            raise bypass(f"the agent for {to}", f"make it with create_agent and a Guard for {to}")
+        unset = {"type": "object", "properties": {}}
+        return _Transfer(
+            name=route.name, description=route.description, args_schema=unset, route=route, agent=agent
+        )
+
+    def before_agent(self, state: Any, runtime: Any) -> None:
+        self._acting()
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> Any:
+        return handler(finish(self._filtered(BLOCKING, request)))
+
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> Any:
+        return await handler(await self._filtered(AWAITING, request))
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
+        return finish(self._answer(BLOCKING, request, handler))
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
+        return await self._answer(AWAITING, request, handler)
+
+    async def _filtered(self, wait: Blocking, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        acting = self._acting()
+        usable, shown = await self._usable(wait, acting), list[Any]()
+        for tool in request.tools:
+            if not isinstance(tool, BaseTool):
+                raise bypass(f"the provider's tool {tool.get('name') or tool.get('type') or ', '.join(tool)}")
+            if not isinstance(tool, _Transfer):
+                shown += [tool] * (tool.name in usable)
+            elif schema := await tool.route.schema(wait, acting):
+                shown.append(tool.model_copy(update={"args_schema": schema}))
+        return request.override(tools=shown)
+
+    async def _answer(self, wait: Blocking, request: ToolCallRequest, handler: Handler) -> Any:
+        # Only the innermost hook is handed the ToolNode's own function.
+        if not handler.__module__.startswith("langgraph."):
+            raise bypass("middleware that is listed after the Guard", "list the Guard last")
+        try:
+            if isinstance(request.tool, _Transfer):
+                return _message(request, await self._transfer(wait, request, request.tool))
+            return await self._enforce(wait, request, handler)
+        except (Denied, HandoffRefused) as error:
+            return _message(request, str(error), status="error")
+        except ApprovalRequired as waiting:
+            details = pause_details(waiting)
+        # A resumed run starts this hook again and asks the gate. To get here is to be unapproved still.
+        while True:
+            interrupt(details)
+
+    async def _enforce(self, wait: Blocking, request: ToolCallRequest, handler: Handler) -> Any:
+        acting, asked, reply = self._acting(), request.tool_call, None
+        args, objection = asked["args"], Objection("unknown_tool", "this agent has no such tool")
+        if request.tool is not None:
+            args, objection = as_run(_schema_of(request.tool), args)  # type: ignore[assignment]
+
+        async def run(permit: Permit) -> Any:
+            nonlocal reply
+            try:
+                with self._inside(acting, permit):
+                    reply = await wait.call(
+                        handler, request.override(tool_call={**asked, "args": permit.args})
+                    )
+            except GraphBubbleUp:
+                permit.sent = False  # the tool paused the run, and LangGraph will start it again
+                raise
+            if not isinstance(reply, ToolMessage):
+                return reply
+            permit.is_error = reply.status == "error"
+            return reply.content
+
+        enforcement = Enforcement(self.gate, self._call(acting, asked["name"], args), wait)
+        if objection:
+            await enforcement.preview(objection)
+        result = await enforcement.run(run if wait is AWAITING else lambda permit: finish(run(permit)))
+        return reply.model_copy(update={"content": result}) if isinstance(reply, ToolMessage) else result
+
+    async def _transfer(self, wait: Blocking, request: ToolCallRequest, tool: _Transfer) -> str:
+        asked, runtime = request.tool_call, request.runtime
+        # The step's namespace outlasts a pause and a restart, so the sub-agent resumes in the same task.
+        key = f"{runtime.config['configurable']['checkpoint_ns']} {asked['id']}"
+        async with tool.route.visit(wait, self._acting(), asked["args"], key) as visit:
+            invoke = tool.agent.ainvoke if wait is AWAITING else tool.agent.invoke
+            prompt = {"messages": [{"role": "user", "content": asked["args"]["request"]}]}
+            try:
+                return str((await wait.call(invoke, prompt, context=runtime.context))["messages"][-1].text)
+            except GraphBubbleUp:
+                visit.is_paused = True
+                raise
+
+
+def _middleware_name(subject: str) -> str:
+    return f"Guard[{quote(subject)}]"  # it becomes a node's name, which has no colon
+
+
+def _schema_of(tool: BaseTool) -> Any:
+    schema: Any = tool.tool_call_schema
+    if isinstance(schema, dict):
+        return schema
+    return schema.model_json_schema() if hasattr(schema, "model_json_schema") else schema.schema()
+
+
+def _message(request: ToolCallRequest, text: str, **more: Any) -> ToolMessage:
+    return ToolMessage(text, name=request.tool_call["name"], tool_call_id=request.tool_call["id"], **more)
