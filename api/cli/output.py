@@ -1,12 +1,11 @@
 """Printing. Nothing here reads markup, passes a terminal escape on, or wraps a line."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
 
 _COLOURS = {
     **dict.fromkeys(["allow", "ok", "healthy"], "green"),
@@ -17,14 +16,19 @@ _COLOURS = {
 
 def say(text: str, *, stderr: bool = False) -> None:
     """On a terminal, a verdict that starts a line is coloured."""
-    console = Console(stderr=stderr, soft_wrap=True)
-    lines = []
-    for line in text.split("\n"):
-        shown, first_word = Text(printable(line)), line.partition(" ")[0].removesuffix(":")
+    stream, lines = sys.stderr if stderr else sys.stdout, map(printable, text.split("\n"))
+    if not stream.isatty():
+        print("\n".join(lines), file=stream, flush=True)
+        return
+    from rich.console import Console  # slow to import, and slow on long output
+    from rich.text import Text
+
+    shown = [Text(line) for line in lines]
+    for line in shown:
+        first_word = line.plain.partition(" ")[0].removesuffix(":")
         if first_word in _COLOURS:
-            shown.stylize(f"bold {_COLOURS[first_word]}", 0, len(first_word))
-        lines.append(shown)
-    console.print(Text("\n").join(lines))
+            line.stylize(f"bold {_COLOURS[first_word]}", 0, len(first_word))
+    Console(file=stream, soft_wrap=True).print(Text("\n").join(shown))
 
 
 def say_json(value: Any) -> None:

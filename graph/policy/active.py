@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import attrgetter
 
 from narrowgate.graph.draft import Draft
 from narrowgate.graph.edges import CALL, Edge
@@ -16,6 +17,7 @@ from narrowgate.graph.policy.rules import always_denies, handoff_findings
 from narrowgate.graph.rights.permissions import MALFORMED
 from narrowgate.graph.values import Json, from_json, to_json
 
+_WHO = attrgetter("agent", "origin", "pattern")
 Bound = list[tuple[Bundle, Sequence[Actor]]]  # each bundle that applies, with the tasks that it binds
 
 
@@ -71,7 +73,7 @@ def binding(bundles: Sequence[Bundle], subject: str, task: TaskNode | None) -> B
     if task is None:
         alone = (Actor(subject, "human" if is_person(subject) else "system", 0, None),)
         return [(bundle, alone) for bundle in bundles if not bundle.agents]
-    actors = _actors(task)
+    actors = _actors(tuple(map(_WHO, task.chain)))
     bound: Bound = []
     for bundle in bundles:
         first = next((a.depth for a in actors if a.subject in bundle.agents), None) if bundle.agents else 0
@@ -125,8 +127,8 @@ def check_handoff(
 
 
 @lru_cache(maxsize=1024)
-def _actors(task: TaskNode) -> tuple[Actor, ...]:
-    return tuple([Actor(hop.agent, hop.origin, depth, hop.pattern) for depth, hop in enumerate(task.chain)])
+def _actors(hops: tuple[tuple[str, str, str | None], ...]) -> tuple[Actor, ...]:
+    return tuple(Actor(agent, origin, depth, pattern) for depth, (agent, origin, pattern) in enumerate(hops))
 
 
 def _version_label(bundle_id: str, version: str) -> str:

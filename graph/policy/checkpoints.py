@@ -125,7 +125,7 @@ class Checkpoints:
             for step in () if _none_fires(plan, values, call.resources) else plan.passes:
                 for index, result in self._run(step, values, call.resources):
                     results[index] = result and results.get(index, True)
-        return [(self.rules[index], results[index]) for index in sorted(results)]
+        return [(self.rules[index], results[index]) for index in sorted(results)] if results else []
 
     def certain(
         self, name: str, action: str, actors: Sequence[Actor], principal: str, environment: str

@@ -69,8 +69,12 @@ def _table(bundle: Bundle, call: Call, actors: Sequence[Actor]) -> list[Finding]
 
 
 def checkpoint_findings(bundle: Bundle, name: str, call: Call, actors: Sequence[Actor]) -> list[Finding]:
-    memory = [_memory_kind(bundle.policy.memory_write, call)] if name == "state" and bundle.policy else []
-    return [*memory, *_fired(bundle, name, call, actors, {})]
+    fired = _fired(bundle, name, call, actors, {})
+    return (
+        [_memory_kind(bundle.policy.memory_write, call), *fired]
+        if name == "state" and bundle.policy
+        else fired
+    )
 
 
 def handoff_findings(
@@ -149,13 +153,15 @@ def _handoff_policy(
 
 def _fired(
     bundle: Bundle, name: str, call: Call, actors: Sequence[Actor], extra: Mapping[str, Any]
-) -> Iterator[Finding]:
+) -> list[Finding]:
+    findings = []
     for rule, evaluated in bundle.checkpoints.evaluate(name, call, actors, extra):
         if not evaluated:
             need = "a value that it reads is missing, or of another type"
-            yield cannot_evaluate(rule.policy_requirement, need)._replace(audit=_audit(rule, None))
+            findings.append(cannot_evaluate(rule.policy_requirement, need)._replace(audit=_audit(rule, None)))
         elif finding := (_judged(bundle, rule, call) if rule.judge else _applied(bundle, rule, call)):
-            yield finding
+            findings.append(finding)
+    return findings
 
 
 def _judged(bundle: Bundle, rule: Rule, call: Call) -> Finding | None:

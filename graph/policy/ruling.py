@@ -48,7 +48,7 @@ class Ruling:
 
     @property
     def goes_ahead(self) -> bool:
-        return _STRICTNESS[self.outcome] <= 1
+        return self.decisive is None or _STRICTNESS[self.decisive.outcome] <= 1
 
     @property
     def uses_something_up(self) -> bool:

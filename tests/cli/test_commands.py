@@ -2,6 +2,7 @@
 
 import getpass
 import shlex
+import sys
 
 import pytest
 
@@ -99,6 +100,14 @@ def test_users_text_is_not_markup_not_an_escape_and_not_wrapped(support, monkeyp
         assert not {"\x1b", "\x9b", "\x07"} & set(ran.out)
         assert "\nallow" not in ran.out
     assert "\x1b" not in support("load", "\x1b[2J.yaml").err
+
+
+def test_only_on_a_terminal_is_the_verdict_coloured(support, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert support(PAY).out.startswith("allow ")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert support(PAY).out.startswith("\x1b[1;32mallow\x1b[0m ")
 
 
 def test_a_grant_counts_within_its_constraints_until_it_is_revoked(support):

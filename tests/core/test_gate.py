@@ -1,9 +1,11 @@
+import os
 import subprocess
 import sys
 
 import pytest
 
 from narrowgate import Gate, InvalidInput
+from narrowgate.graph import limits
 
 MODEL = """tenant: acme
 principals: [user:zoé]
@@ -65,6 +67,15 @@ def test_a_comment_in_json_is_named(tmp_path):
     (path := tmp_path / "model.json").write_text('// ours\n{\n"tenant": "acme"\n}')
     with pytest.raises(InvalidInput, match="JSON has no comments"):
         Gate.from_file(path)
+
+
+def test_a_file_with_no_size_is_refused_past_the_limit_and_not_cut_short(monkeypatch):
+    monkeypatch.setattr(limits, "FILE_BYTES", 10)
+    reader, writer = os.pipe()
+    os.write(writer, b"# longer than the limit")
+    os.close(writer)
+    with open(reader), pytest.raises(InvalidInput, match="over the limit"):
+        Gate.from_file(f"/dev/fd/{reader}")
 
 
 def test_a_revocation_by_another_process_is_seen_at_once_and_survives_a_reload(file):

@@ -8,8 +8,6 @@ import sys
 import time
 import weakref
 
-import pydantic_core
-
 from narrowgate import Gate
 from tests.faults.drills import IS_LONG
 from tests.store.support import Clock, in_processes, loaded
@@ -39,11 +37,6 @@ def one_round(gate, other_node, clock, n):
     clock.move(1)
 
 
-def fill_the_string_cache():
-    """The JSON parser remembers 16,384 strings. Until it is full, that looks like a leak."""
-    pydantic_core.from_json(pydantic_core.to_json([f"filler {n}" for n in range(200_000)]))
-
-
 def objects_in_use():
     """Apart from caches that have a bound, which would take thousands of rounds to fill."""
     for each in gc.get_objects():
@@ -58,7 +51,6 @@ def objects_in_use():
 
 def test_starting_closing_and_expiring_tasks_keeps_memory_level(store_url):
     def work(_):
-        fill_the_string_cache()
         clock, numbers = Clock(), itertools.count()
         gate, other_node = loaded(store_url, clock=clock), Gate(store_url, clock=clock)
 

@@ -9,6 +9,7 @@ from narrowgate.graph.relations import limits
 from tests.databases import store_url  # noqa: F401
 from tests.relations.support import GROUPS, HEADER
 from tests.shared_data import ROOT, shared
+from tests.store.support import in_processes
 
 FORGE = ROOT / "fixtures/forge.yaml"
 PUSH = "agent:coder", "push", None, "task:push-fix", {"owner": "acme", "repo": "api", "branch": "fix/7"}
@@ -70,7 +71,7 @@ def test_the_github_sample_carries_an_agent_chain(gate):
     assert pushes() == ["no_grant", "no_grant"]
 
 
-def test_another_gate_sees_each_tuple_at_once_and_history_keeps_it(store_url):  # noqa: F811
+def test_other_gates_and_processes_see_each_tuple_at_once_and_history_keeps_it(store_url):  # noqa: F811
     with (
         Gate(store_url, "acme") as gate,
         Gate(store_url, "acme") as other,
@@ -89,7 +90,7 @@ def test_another_gate_sees_each_tuple_at_once_and_history_keeps_it(store_url):  
             ("team:platform#member", "committer", "repo:acme/api"),
         ]
         assert gate.load(FORGE).kept_ended and not other.related(*IN_TEAM)
-        gate.relate(*IN_TEAM)
+        in_processes(lambda _: Gate(store_url, "acme").relate(*IN_TEAM))
         assert other.check(*PUSH)
         with pytest.raises(InvalidInput, match="no relation model"):
             stranger.related(*IN_TEAM)
