@@ -26,8 +26,9 @@ from narrowgate.graph.policy.ruling import (
 from narrowgate.graph.records import protect
 from narrowgate.graph.redaction import is_plain
 from narrowgate.graph.request import Request
+from narrowgate.graph.usable import usable_tools
 from narrowgate.graph.values import Json
-from narrowgate.graph.walk import GRANTED, Verdict, usable_tools, walk, walk_to_task
+from narrowgate.graph.walk import GRANTED, Verdict, walk, walk_to_task
 
 _ID = itemgetter(0)
 CHECK = "check"

@@ -12,6 +12,7 @@ from narrowgate.graph import limits, times
 from narrowgate.graph.draft import Draft
 from narrowgate.graph.edges import CALL, EXPIRY
 from narrowgate.graph.errors import Fault, InvalidInput, Refused
+from narrowgate.graph.holders import chain_fault, holder_fault
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.names import is_person
@@ -24,7 +25,6 @@ from narrowgate.graph.prose import listing
 from narrowgate.graph.rights.permissions import Scope
 from narrowgate.graph.specs import HandoffSpec, StartSpec, TaskSpec
 from narrowgate.graph.values import Json, digest
-from narrowgate.graph.walk import chain_fault, holder_fault
 from narrowgate.graph.writes import check_constrained_arguments
 
 

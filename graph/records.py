@@ -11,7 +11,6 @@ from narrowgate.graph.redaction import REDACTED, digest_of, is_plain, is_redacte
 from narrowgate.graph.request import Request
 from narrowgate.graph.rights.permissions import MALFORMED
 from narrowgate.graph.values import Json
-from narrowgate.graph.walk import arguments_read
 
 _QUOTING_RIGHTS = ("outside_scope", "no_grant")  # their messages give the nearest permission's values
 
@@ -118,7 +117,7 @@ def _names_read(
     if part == "facts" and tool and tool.requires:
         return None
     read = (
-        arguments_read(graph, request, task, now) | {"idempotency_key"}
+        _arguments_read(graph, request, task, now) | {"idempotency_key"}
         if part == "args"
         else {"approval_binding"}
     )
@@ -128,3 +127,22 @@ def _names_read(
             return None
         read |= names
     return read
+
+
+def _arguments_read(graph: TenantGraph, request: Request, task: TaskNode | None, now: int) -> set[str]:
+    """The top-level arguments that a walk over this request may look at."""
+    tool = graph.tools.get(request.action)
+    if tool is None:
+        return set()
+    names = [
+        name
+        for hop in (task.chain if task else ())
+        for p in hop.scope.for_action(tool.name)
+        for name in p.args
+    ]
+    for holder in task.holders if task else (request.subject,):
+        for grants, _ in graph.standing(holder, now).grants:
+            constrained = (grant for grant in grants.rules() if grant.args)
+            names += (n for g in constrained if g.names(tool.name, graph.roles_of(tool.name)) for n in g.args)
+    names += (name for name in (*tool.context.values(), *tool.charges.values()) if isinstance(name, str))
+    return {name.split(".")[0] for name in names} | tool.field_arguments

@@ -8,26 +8,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from narrowgate.graph import denials, times
-from narrowgate.graph.edges import Edge, Trail, unwind
+from narrowgate.graph import denials
+from narrowgate.graph.bans import Lineage, find_ban
+from narrowgate.graph.edges import Edge, unwind
 from narrowgate.graph.errors import InvalidInput, quoted
-from narrowgate.graph.live.rules import Rule
+from narrowgate.graph.holders import Denial, chain_fault, grant_counts, holder_fault, outsider, standings_of
 from narrowgate.graph.live.shortcuts import Shortcut
 from narrowgate.graph.live.standing import Standing
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
-from narrowgate.graph.names import is_agent, is_person
+from narrowgate.graph.names import is_person
 from narrowgate.graph.prose import listing
-from narrowgate.graph.relating import find_relation, might_have_relation
+from narrowgate.graph.relating import find_relation
 from narrowgate.graph.request import Request
-from narrowgate.graph.rights.patterns import EVERYTHING
 from narrowgate.graph.rights.permissions import Permission
-from narrowgate.graph.rights.tools import Tool
 from narrowgate.graph.values import Json
 
 GRANTED = "granted"
-Denial = tuple[str, str]  # a reason, and its message
-Lineage = dict[str, Trail]  # a resource, then the containers above it
 
 
 class Verdict(NamedTuple):
@@ -69,14 +66,14 @@ def walk(
     if shortcut and shortcut.chain is chain and shortcut.since <= now < shortcut.until:
         standings = shortcut.banned
     else:
-        shortcut, standings = None, _standings(graph, task.holders if task else (subject,), now)
-        if fault := _outsider(graph, standings):
+        shortcut, standings = None, standings_of(graph, task.holders if task else (subject,), now)
+        if fault := outsider(graph, standings):
             return Verdict(*fault, resources, chain)
 
     # 3. No ban covers it.
     lineages = list(map(graph.containers.above, resources))
     for holder, standing in standings:
-        if standing.bans and (ban := _find_ban(graph, standing, tool, lineages, now)):
+        if standing.bans and (ban := find_ban(graph, standing, tool, lineages, now)):
             rule, edges = ban
             return Verdict("banned", denials.banned(holder, rule), resources, _once([*chain, *edges]))
 
@@ -84,7 +81,7 @@ def walk(
     if shortcut and len(resources) == 1 and (path := shortcut.path_for(lineages[0], args)) is not None:
         return Verdict(GRANTED, f"{subject} may call {action} on {resources[0]}", resources, path)
     proof = _Proof(list(chain), is_first=shortcut is None and len(resources) == 1)
-    standings = _standings(graph, task.holders if task else (subject,), now) if shortcut else standings
+    standings = standings_of(graph, task.holders if task else (subject,), now) if shortcut else standings
     fault = (task and _outside_scope(task, request, lineages, proof)) or _without_right(
         graph, request, task, standings, lineages, now, proof
     )
@@ -157,7 +154,7 @@ def _without_right(
         for lineage in lineages:
             for grant, edges in standing.by_action.get(action) or graph.grants_for(standing, action, lineage):
                 proof.is_first &= not grant.is_timed and action in standing.by_action
-                counts = not grant.is_conditional or _counts(grant, holder == subject, by_human, now)
+                counts = not grant.is_conditional or grant_counts(grant, holder == subject, by_human, now)
                 if counts and proof.take(grant, lineage, request.args):
                     proof.edges += edges
                     break
@@ -185,142 +182,3 @@ def walk_to_task(graph: TenantGraph, request: Request, task: TaskNode | None, no
     ):
         return Verdict(*fault, (), path)
     return Verdict(GRANTED, f"{request.subject} may go on", (), path)
-
-
-def holder_fault(graph: TenantGraph, holders: Sequence[str], now: int) -> Denial | None:
-    """The reason and message, if one of them can do nothing at all."""
-    standings = _standings(graph, holders, now)
-    if fault := _outsider(graph, standings):
-        return fault
-    for holder, standing in standings:
-        for ban in bans_on_every_resource(standing, now):
-            if EVERYTHING in ban.actions:
-                return "banned", f"{holder} is banned from everything by {ban.edge.label}"
-    return None
-
-
-def chain_fault(
-    graph: TenantGraph, subject: str, task_id: str | None, task: TaskNode | None, now: int
-) -> Denial | None:
-    """The reason and message, if `subject` cannot act in this task at all."""
-    if task_id is None:
-        return (
-            ("task_required", f"{subject} is an agent, and acts only in a task")
-            if is_agent(subject)
-            else None
-        )
-    if task is None:
-        return "unknown_task", f"{graph.node} has no {task_id}"
-    if subject != task.agent:
-        return "not_assignee", f"{task.id} is performed by {task.agent}, not by {subject}"
-    if task.closed:
-        return "task_closed", f"{task.closed} was closed" + (
-            f", and {task.id} with it" * (task.closed != task.id)
-        )
-    if now >= task.expires_at or task.expired:
-        return "task_expired", f"{task.id} ended at {times.to_text(task.expires_at)}"
-    return None
-
-
-def outsider(graph: TenantGraph, holders: Sequence[str], standings: list[Standing]) -> Denial | None:
-    return _outsider(graph, list(zip(holders, standings, strict=True)))
-
-
-def _standings(graph: TenantGraph, holders: Sequence[str], now: int) -> list[tuple[str, Standing]]:
-    return [(holder, graph.standing(holder, now)) for holder in holders]
-
-
-def _outsider(graph: TenantGraph, standings: list[tuple[str, Standing]]) -> Denial | None:
-    for holder, standing in standings:
-        if not standing.is_member:
-            return "not_member", f"{holder} is not a member of {graph.node}"
-    return None
-
-
-def _find_ban(
-    graph: TenantGraph, standing: Standing, tool: Tool, lineages: list[Lineage], now: int
-) -> tuple[Rule, list[Edge]] | None:
-    roles = graph.roles_of(tool.name)
-    for bans, trail in standing.bans:
-        for lineage in lineages:
-            for ban in bans.rules() if tool.recursive else bans.rules().near(lineage):
-                meant = ban.names(tool.name, roles)
-                if meant is None or not ban.edge.counts_at(now):
-                    continue
-                shown = _covering_edges(ban, lineage)
-                if shown is None and tool.recursive:
-                    shown = _banned_below(graph, ban, next(iter(lineage)))
-                if shown is not None:
-                    return ban, [*unwind(trail), ban.edge, *unwind(roles.get(meant)), *shown]
-    return None
-
-
-def _covering_edges(rule: Rule, lineage: Lineage) -> list[Edge] | None:
-    covered = rule.resources.first_match(lineage)
-    return None if covered is None else unwind(lineage[covered])
-
-
-def _banned_below(graph: TenantGraph, ban: Rule, resource: str) -> list[Edge] | None:
-    for name in graph.reached_through(resource):
-        lineage = graph.containers.above(name)
-        if any(pattern.could_match_under(name) for pattern in ban.resources.all):
-            return unwind(lineage.get(resource))
-        if (edges := _covering_edges(ban, lineage)) is not None:
-            return edges
-    return None
-
-
-def _counts(grant: Rule, uses_it: bool, by_human: bool, now: int) -> bool:
-    if (grant.pass_only and uses_it) or (grant.human_only and not by_human):
-        return False
-    return grant.edge.counts_at(now)
-
-
-def usable_tools(
-    graph: TenantGraph, subject: str, task_id: str | None, task: TaskNode | None, now: int
-) -> list[str]:
-    """The tools that no scope on the chain leaves out, every holder has a grant for, and no ban rules out."""
-    standings = _standings(graph, task.holders if task else (subject,), now)
-    if chain_fault(graph, subject, task_id, task, now) or _outsider(graph, standings):
-        return []
-    actions = set(graph.tools)
-    for hop in task.chain if task else ():
-        passes_on = hop.agent != subject
-        actions = {a for a in actions if any(passes_on or not p.pass_only for p in hop.scope.for_action(a))}
-    by_human = task.origin == "human" if task else is_person(subject)
-    for holder, standing in standings:
-        grants = (g for rules, _ in standing.grants for g in rules.rules())
-        granted = _tools_named(graph, [g for g in grants if _counts(g, holder == subject, by_human, now)])
-        actions = {a for a in actions if a in granted or might_have_relation(graph, graph.tools[a], holder)}
-        actions -= _tools_named(graph, bans_on_every_resource(standing, now))
-    return sorted(actions)
-
-
-def bans_on_every_resource(standing: Standing, now: int) -> list[Rule]:
-    # Only a pattern that matches everything is filed under a name of a type that cannot exist.
-    near = (ban for bans, _ in standing.bans for ban in bans.rules().near(["?:?"]))
-    return [ban for ban in near if EVERYTHING in ban.resources.texts and ban.edge.counts_at(now)]
-
-
-def _tools_named(graph: TenantGraph, rules: list[Rule]) -> set[str]:
-    patterns = {pattern for rule in rules for pattern in rule.actions}
-    return {tool for pattern in patterns for tool in graph.tools_meant_by(pattern)}
-
-
-def arguments_read(graph: TenantGraph, request: Request, task: TaskNode | None, now: int) -> set[str]:
-    """The top-level arguments that a walk over this request may look at."""
-    tool = graph.tools.get(request.action)
-    if tool is None:
-        return set()
-    names = [
-        name
-        for hop in (task.chain if task else ())
-        for p in hop.scope.for_action(tool.name)
-        for name in p.args
-    ]
-    for holder in task.holders if task else (request.subject,):
-        for grants, _ in graph.standing(holder, now).grants:
-            constrained = (grant for grant in grants.rules() if grant.args)
-            names += (n for g in constrained if g.names(tool.name, graph.roles_of(tool.name)) for n in g.args)
-    names += (name for name in (*tool.context.values(), *tool.charges.values()) if isinstance(name, str))
-    return {name.split(".")[0] for name in names} | tool.field_arguments

@@ -16,11 +16,11 @@ from narrowgate.graph.draft import Draft
 from narrowgate.graph.edges import Edge
 from narrowgate.graph.engine import Engine
 from narrowgate.graph.errors import Refused
+from narrowgate.graph.holders import chain_fault, holder_fault
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.store.secrets import read_secret, write_secret
 from narrowgate.graph.values import Json, from_json, to_json
-from narrowgate.graph.walk import chain_fault, holder_fault
 
 RELATION, LABEL = "signs", "task_tokens"
 SERVICE = "narrowgate"  # the issuer of every token, and the audience of those for the service itself

@@ -9,6 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from narrowgate.graph.errors import InvalidInput, Witness
+from narrowgate.graph.holders import chain_fault, outsider, standings_of
 from narrowgate.graph.live.rules import Rule
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
@@ -22,7 +23,6 @@ from narrowgate.graph.rights.patterns import ANY_DEPTH, EVERYTHING, Pattern, joi
 from narrowgate.graph.rights.permissions import Permission, PermissionIndex
 from narrowgate.graph.rights.tools import Template, Tool
 from narrowgate.graph.values import canonical_json
-from narrowgate.graph.walk import chain_fault, outsider
 
 # By what each permission says of resources and arguments, so that two graphs' lists can be compared.
 Layer = dict[str, Permission]
@@ -127,7 +127,7 @@ class View:
         """Why the caller can do nothing at all."""
         graph = self.graph
         fault = chain_fault(graph, caller.subject, caller.task_id, caller.task, now) or outsider(
-            graph, caller.holders, [graph.standing(holder, now) for holder in caller.holders]
+            graph, standings_of(graph, caller.holders, now)
         )
         return fault[1] if fault else None
 

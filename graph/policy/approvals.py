@@ -12,6 +12,7 @@ from narrowgate.graph.draft import Draft
 from narrowgate.graph.edges import RENEWAL, TASK_RELATIONS, Edge, task_key
 from narrowgate.graph.errors import Refused
 from narrowgate.graph.handoffs import end_tree
+from narrowgate.graph.holders import holder_fault
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.names import is_person
@@ -19,7 +20,6 @@ from narrowgate.graph.policy.ruling import Asked, Ruling
 from narrowgate.graph.prose import listing
 from narrowgate.graph.rights.permissions import argument
 from narrowgate.graph.values import Json
-from narrowgate.graph.walk import holder_fault
 
 REQUESTER = "requester"
 _BY_APPROVAL = "approval"  # what ends a run that an approval stops
