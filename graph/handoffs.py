@@ -41,7 +41,7 @@ def start(draft: Draft, history: History, spec: StartSpec, task_id: str, owner: 
     scope = _fix_actions(draft.graph, spec)
     if earlier := _made_by_the_same_call(history, spec, task_id):
         return earlier
-    data = spec.stored("id", "principal", "agent", "ttl", "expires_at") | {
+    data = spec.stored("id", "principal", "agent", "scope", "ttl", "expires_at") | {
         "scope": scope,
         "origin": spec.origin or ("human" if is_person(spec.principal) else "system"),
         "max_handoffs": limits.DEFAULT_HANDOFFS if spec.max_handoffs is None else spec.max_handoffs,
@@ -82,7 +82,7 @@ def delegate(
     receiver = Actor(spec.to, "agent", len(parent.chain), spec.pattern)
     tools = frozenset(action for permission in scope for action in permission["actions"])
     check_handoff(graph, parent, receiver, tools, not narrowed, facts or {})
-    data = spec.stored("id", "task", "by", "to", "ttl", "expires_at") | {
+    data = spec.stored("id", "task", "by", "to", "scope", "ttl", "expires_at") | {
         "scope": scope,
         "max_handoffs": max_handoffs,
         "narrowed": narrowed,
@@ -112,8 +112,9 @@ def end_overdue(draft: Draft) -> None:
         end_tree(draft, task_id, EXPIRY)
 
 
-def request_digest(spec: TaskSpec) -> str:
-    return digest(spec.stored())[:32]
+def request_digest(spec: TaskSpec) -> str | None:
+    """By which a repeat of the call is known. Only a call that names its task can be repeated."""
+    return None if spec.id is None else digest(spec.stored())[:32]
 
 
 def end_tree(draft: Draft, task_id: str, by: str) -> None:

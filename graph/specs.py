@@ -161,11 +161,11 @@ class Spec(BaseModel):
 
 
 def _stored(value: Any) -> Any:
-    if isinstance(value, Spec):
-        return value.stored()
     if type(value) is list:
-        return [_stored(item) for item in value]
-    return {key: _stored(item) for key, item in value.items()} if type(value) is dict else value
+        return [item if type(item) is str else _stored(item) for item in value]
+    if type(value) is dict:
+        return {key: _stored(item) for key, item in value.items()}
+    return value.stored() if isinstance(value, Spec) else value
 
 
 class ConstraintSpec(Spec):

@@ -24,6 +24,8 @@ _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_asci
 
 def parse_json(value: object) -> Any:
     """A private copy made of the plain JSON types. The errors never quote a value, which may be secret."""
+    if type(value) is str and len(value) <= 4096 and value.isascii():
+        return value
     _refuse_if_plainly_too_large(value)
     return _Copier().copy(value, 0)
 
