@@ -3,9 +3,16 @@
 The names here are the public interface. Everything in the subpackages is internal, unless the docs name it.
 """
 
+from narrowgate.api.client import AsyncClient, Client
+from narrowgate.api.enforce import ApprovalRequired, Denied
 from narrowgate.api.gate import Gate
+from narrowgate.graph.access.keys import ApiKey
+from narrowgate.graph.access.tokens import TokenClaims
+from narrowgate.graph.analysis.results import Access, BlastRadius, Diff, LintFinding, Rights, Suggestion
 from narrowgate.graph.approval import Approval
+from narrowgate.graph.audit.results import ChangePage, Checkpoint, LogPage, Replay, Verification
 from narrowgate.graph.bundle_versions import BundleVersion
+from narrowgate.graph.credentials import CredentialBinding
 from narrowgate.graph.decision import Decision, Outcome
 from narrowgate.graph.errors import InvalidInput, NarrowgateError, Refused, Unavailable, Witness
 from narrowgate.graph.explanation import Explanation
@@ -21,19 +28,38 @@ from narrowgate.graph.policy.trajectory import (
 )
 from narrowgate.graph.relations import UserList
 from narrowgate.graph.task import Task
+from narrowgate.graph.terms import Terms
 
 __all__ = [
+    "Access",
+    "ApiKey",
     "Approval",
+    "ApprovalRequired",
+    "AsyncClient",
+    "BlastRadius",
     "BundleVersion",
+    "ChangePage",
+    "Checkpoint",
+    "Client",
+    "CredentialBinding",
     "Decision",
+    "Denied",
+    "Diff",
     "Explanation",
     "Gate",
     "InvalidInput",
+    "LintFinding",
     "LoadReport",
+    "LogPage",
     "NarrowgateError",
     "Outcome",
     "Refused",
+    "Replay",
+    "Rights",
+    "Suggestion",
     "Task",
+    "Terms",
+    "TokenClaims",
     "TrajectoryApproval",
     "TrajectoryDecision",
     "TrajectoryPolicy",
@@ -42,6 +68,7 @@ __all__ = [
     "TrajectorySnapshot",
     "Unavailable",
     "UserList",
+    "Verification",
     "Witness",
     "evaluate_trajectory",
 ]
