@@ -62,7 +62,7 @@ def walk(
     chain = task.chain_edges if task else ()
     if fault := chain_fault(graph, subject, task_id, task, now):
         return Verdict(*fault, resources, chain)
-    shortcut = graph.shortcuts.get((task_id or subject, action))
+    shortcut = graph.shortcuts.get(task_id or subject, action)
     if shortcut and shortcut.chain is chain and shortcut.since <= now < shortcut.until:
         standings = shortcut.banned
     else:
@@ -88,9 +88,8 @@ def walk(
     if fault:
         return Verdict(*fault, resources, proof.path())
     if proof.is_first:
-        graph.keep_shortcut(
-            (task_id or subject, action), Shortcut(chain, standings, proof.permissions, _once(proof.edges))
-        )
+        shortcut = Shortcut(chain, standings, proof.permissions, _once(proof.edges))
+        graph.shortcuts.keep(task_id or subject, action, shortcut)
     return Verdict(GRANTED, f"{subject} may call {action} on {listing(resources)}", resources, proof.path())
 
 

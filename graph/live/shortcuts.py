@@ -12,6 +12,8 @@ from narrowgate.graph.rights.constraints import Constraint, tests_of_all
 from narrowgate.graph.rights.permissions import Permission
 from narrowgate.graph.values import Json
 
+_MOST_KEPT = 65_536
+
 
 class Shortcut:
     """Good for one `chain`, from `since` until `until`, and only while standing rights do not change."""
@@ -50,3 +52,29 @@ class Shortcut:
             if lineage[covered] is not None:
                 path = tuple(dict.fromkeys((*path, *unwind(lineage[covered]))))
         return path
+
+
+class Shortcuts:
+    """By the task, or else the subject, and then by the tool."""
+
+    def __init__(self) -> None:
+        self._by_holder: dict[str, dict[str, Shortcut]] = {}
+        self._count = 0
+
+    def get(self, holder: str, action: str) -> Shortcut | None:
+        kept = self._by_holder.get(holder)
+        return kept.get(action) if kept else None
+
+    def keep(self, holder: str, action: str, shortcut: Shortcut) -> None:
+        if self._count >= _MOST_KEPT:
+            self.clear()
+        kept = self._by_holder.setdefault(holder, {})
+        self._count += action not in kept
+        kept[action] = shortcut
+
+    def forget(self, holder: str) -> None:
+        self._count -= len(self._by_holder.pop(holder, ()))
+
+    def clear(self) -> None:
+        self._by_holder.clear()
+        self._count = 0

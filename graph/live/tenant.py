@@ -10,7 +10,7 @@ from narrowgate.graph.live import waits
 from narrowgate.graph.live.links import Links
 from narrowgate.graph.live.relations import Relations
 from narrowgate.graph.live.rules import RuleSet
-from narrowgate.graph.live.shortcuts import Shortcut
+from narrowgate.graph.live.shortcuts import Shortcuts
 from narrowgate.graph.live.standing import Held, Standing
 from narrowgate.graph.live.tasks import Tasks
 from narrowgate.graph.rights.patterns import glob_matches
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 
 _FEW_GROUPS = 16
-_MOST_SHORTCUTS = 4096
 
 
 class TenantGraph:
@@ -42,7 +41,7 @@ class TenantGraph:
         self.bans: dict[str, RuleSet] = {}
         # Edges that are found by their label, such as a grant by its id: relation -> label -> edges.
         self.labelled: dict[str, dict[str, tuple[Edge, ...]]] = {}
-        self.shortcuts: dict[tuple[str, str], Shortcut] = {}  # by the task, or else the subject, and the tool
+        self.shortcuts = Shortcuts()
         self._links = {"member": self.members, "contains": self.containers, "includes": self.roles}
         self._standings: dict[str, Standing] = {}
         self._roles_of: dict[str, dict[str, Trail]] = {}
@@ -73,6 +72,7 @@ class TenantGraph:
             self._link_changed(edge)
         elif relation in ("starts", "delegates", "performs"):
             self.tasks.remove(edge)
+            self.shortcuts.forget(edge.target)
         else:
             self._relabel(edge, tuple(e for e in self.named(relation, edge.label or "") if e.id != edge.id))
             if relation in ("grant", "ban"):
@@ -121,11 +121,6 @@ class TenantGraph:
             standing.by_action[action] = list(found)
             return standing.by_action[action]
         return found
-
-    def keep_shortcut(self, key: tuple[str, str], shortcut: Shortcut) -> None:
-        if len(self.shortcuts) >= _MOST_SHORTCUTS:
-            self.shortcuts.clear()
-        self.shortcuts[key] = shortcut
 
     def roles_of(self, action: str) -> dict[str, Trail]:
         roles = self._roles_of.get(action)

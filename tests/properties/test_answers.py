@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 
 from narrowgate.graph import times
+from narrowgate.graph.live.shortcuts import Shortcuts
 from tests.properties.mirror import START, TIMES, Mirror
 from tests.properties.relations import RelatedMirror
 from tests.properties.support import share
@@ -56,7 +57,7 @@ def test_a_warm_graph_gives_the_verdict_and_path_of_a_cold_one(rng):
             for *call, args in mirror.requests(rng, 3):
                 for request in ((*call, args), (*call, args | {"n": rng.choice(VALUES["n"][:6])})):
                     warm, graph = mirror.agree(request), mirror.gate._engine.graph
-                    kept, graph.shortcuts = graph.shortcuts, {}
+                    kept, graph.shortcuts = graph.shortcuts, Shortcuts()
                     cold = mirror.gate.check(*request)
                     graph.shortcuts = kept
                     assert (warm.reason, warm.message, warm.path) == (cold.reason, cold.message, cold.path)
