@@ -5,6 +5,7 @@ import importlib
 import io
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import typer
 
@@ -39,16 +40,19 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     actor = ACTOR.set(_os_user())
     try:
-        for module in _MODULES:
-            importlib.import_module(f"{__name__}.{module}")
-        command = typer.main.get_command(app)
-        code = command.main(arguments or ["--help"], prog_name="narrowgate", standalone_mode=False)
+        code = root_command().main(arguments or ["--help"], prog_name="narrowgate", standalone_mode=False)
         return int(code or 0) if arguments else FAULT
     except Exception as error:
         # Looked for by hand, because the error may be that the arguments cannot be parsed.
         return report_error(error, as_json="--json" in arguments)
     finally:
         ACTOR.reset(actor)
+
+
+def root_command() -> Any:
+    for module in _MODULES:
+        importlib.import_module(f"{__name__}.{module}")
+    return typer.main.get_command(app)
 
 
 def _os_user() -> str:

@@ -1,0 +1,75 @@
+"""What a release stored opens, whole, in this one."""
+
+import json
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from narrowgate.api.cli import main
+from narrowgate.graph.access.callers import identify
+from narrowgate.graph.store import schema
+from tests.databases import store_url  # noqa: F401
+from tests.released import stores
+
+FORMATS = sorted(path.parent for path in stores.HERE.glob("*/store.db"))
+
+
+@pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
+def kept(request, store_url, tmp_path):  # noqa: F811
+    folder = request.param
+    if store_url.startswith("sqlite"):
+        shutil.copy(folder / "store.db", store_url.removeprefix("sqlite:///"))
+    else:
+        assert main(["db", "copy", str(shutil.copy(folder / "store.db", tmp_path)), store_url]) == 0
+    expected = json.loads((folder / "expected.json").read_text("utf-8"))
+    return SimpleNamespace(url=store_url, folder=folder, **expected)
+
+
+def without_new_fields(value, old):
+    if isinstance(value, dict) and isinstance(old, dict):
+        return {key: without_new_fields(value[key], old[key]) for key in old if key in value}
+    if isinstance(value, list) and isinstance(old, list) and len(value) == len(old):
+        return list(map(without_new_fields, value, old))
+    return value
+
+
+def test_the_current_format_is_kept():
+    assert schema.VERSION in [folder.name for folder in FORMATS], "run python -m tests.released.stores"
+
+
+def test_everything_reads_back_verifies_and_replays(kept):
+    for tenant, expected in kept.tenants.items():
+        with stores.opened(kept.url, tenant) as gate:
+            assert without_new_fields(stores.read_everything(gate), expected) == expected
+            assert gate.audit_verify().ok
+            decisions = [record for kind in ("check", "authorize") for record in gate.log(kind=kind).records]
+            assert gate.audit_replay().confirmed == len(decisions) > 0
+            assert all(record.subject in str(gate.explain(record.id)) for record in decisions)
+
+
+def test_work_goes_on_where_it_stopped(kept):
+    with stores.opened(kept.url) as gate:
+        assert gate.check("user:zoë", "read_ticket", "ticket:43")
+        assert gate.check("user:bob", "read_ticket", "ticket:43").reason == "banned"
+        assert gate.check("user:bob", "refund", None, None, stores.LARGE).reason == "no_grant"
+        assert gate.task("task:payout-900").state == "closed"
+        refunds = [gate.authorize(*stores.BUDGETED, {"order_id": 900, "amount": n}) for n in (31, 30)]
+        assert [decision.reason for decision in refunds] == ["budget_exceeded", "granted"]
+        assert gate.authorize(*stores.TICKET, stores.TICKET_ARGS).reason == "side_effect_unknown"
+        gate.resolve(kept.waiting, by="user:mia", decision="approved")
+        assert gate.authorize(*stores.TRIAGE, stores.LARGE)
+        for token in (kept.token, gate.issue_token("task:ticket-42")):
+            assert gate.introspect(token).task == "task:ticket-42"
+        assert identify(gate._engine.graph, kept.key, gate._engine.now()).role == "auditor"
+        assert gate.audit_verify(json.loads((kept.folder / "checkpoint.json").read_text())).ok
+    with stores.opened(kept.url, "forge") as gate:
+        assert gate.check(*stores.PUSH)
+        gate.unrelate("user:dana", "member", "team:storage")
+        assert not gate.check(*stores.PUSH)
+
+
+@pytest.mark.parametrize("command", ["verify", "replay"])
+@pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+def test_an_export_needs_no_store(folder, command):
+    assert main(["audit", command, str(folder / "export.jsonl")]) == 0
