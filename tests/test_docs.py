@@ -36,3 +36,14 @@ def test_the_limits_page_gives_every_limit():
     rows = re.findall(r"`([A-Z_]+)` \| ([\d,]+)", (ROOT / "docs/limits.md").read_text("utf-8"))
     actual = {k: v for module in (limits, relation_limits) for k, v in vars(module).items() if k.isupper()}
     assert {name: int(value.replace(",", "")) for name, value in rows} == actual
+
+
+def test_each_guarantee_names_a_test_that_exists():
+    named = re.findall(r"`([\w/]+\.py)::(\w+)`", (ROOT / "docs/guarantees.md").read_text("utf-8"))
+    assert named
+    assert [test for file, test in named if f"def {test}(" not in (ROOT / "tests" / file).read_text()] == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
