@@ -1,5 +1,8 @@
 """Walk through a chain of agents on a fresh ./demo.db, and leave it there to look at."""
 
+import os
+import shlex
+import sysconfig
 from pathlib import Path
 
 from narrowgate import Gate, Refused
@@ -62,7 +65,15 @@ def leave_a_request(gate: Gate) -> None:
     heading("A new ticket is left waiting for a manager")
     call = {"customer_id": 17, "title": "Parcel arrived late", "idempotency_key": "late-parcel-17"}
     print(gate.authorize("agent:triage", "create_ticket", task="task:ticket-42", args=call))
-    print(f"\nTry: narrowgate approvals list --db {STORE}\n     narrowgate task list --db {STORE}")
+
+
+def open_the_console(gate: Gate) -> None:
+    heading("See all this in the console, and answer that request as the manager")
+    # By its path, as `make demo` installs it where the shell does not look.
+    command = os.path.relpath(Path(sysconfig.get_path("scripts"), "narrowgate"))
+    print(f"1. Run      {shlex.quote(command)} serve --db {STORE}")
+    print("2. Open     http://127.0.0.1:8700/console")
+    print(f"3. Sign in  {gate.create_key('admin', principal='user:mia', name='demo').key}")
 
 
 def main() -> None:
@@ -70,7 +81,7 @@ def main() -> None:
         Path(f"{STORE}{suffix}").unlink(missing_ok=True)
     with Gate(STORE) as gate:
         gate.load(MODEL)
-        for scene in (allow_and_deny, widen, approve, revoke, leave_a_request):
+        for scene in (allow_and_deny, widen, approve, revoke, leave_a_request, open_the_console):
             scene(gate)
 
 

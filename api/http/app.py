@@ -16,6 +16,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from narrowgate.api.client import wire
 from narrowgate.api.client.calls import Calls
+from narrowgate.api.console import routes as console
 from narrowgate.api.http import checks, limits, oauth, openapi, routes
 from narrowgate.api.http.messages import json_response, problem_response
 from narrowgate.api.http.node import Node
@@ -51,7 +52,7 @@ class Service(FastAPI):
         self._settings, self._quiet_until = (url, clock, idle_seconds), 0.0
         for kind in (NarrowgateError, HTTPException, ClientDisconnect, Exception):
             self.add_exception_handler(kind, self._on_error)
-        for router in (checks.router, routes.router, oauth.router, probes):
+        for router in (checks.router, routes.router, oauth.router, console.router, probes):
             self.include_router(router)
 
     @asynccontextmanager

@@ -1,0 +1,62 @@
+// The key, and calls to the service.
+
+const STORED = "narrowgate-key";
+
+/** The key's tenant, role, principal and calls. Null until signed in. */
+export let session = null;
+let clockOffset = 0;
+
+export const storedKey = () => sessionStorage.getItem(STORED);
+export const may = (name) => name in session.calls;
+/** By the server's clock, which is the one that ends tasks and approvals. */
+export const now = () => Date.now() + clockOffset;
+
+export async function signIn(key) {
+  if (!/^[\x21-\x7e]+$/.test(key)) throw Object.assign(new Error("not a key"), { status: 401 });
+  session = await send("GET", "session", key);
+  clockOffset = Date.parse(session.now) - Date.now();
+  sessionStorage.setItem(STORED, key);
+}
+
+export function signOut() {
+  sessionStorage.removeItem(STORED);
+  location.replace(location.pathname); // a fresh page, which holds nothing of the tenant's
+}
+
+/** Make one of Gate's calls, by its name in Python. Arguments that are blank are left out. */
+export async function call(name, args = {}) {
+  const [method, path] = session.calls[name].split(" ");
+  const given = withoutBlanks(args);
+  try {
+    if (method === "GET") return await send(method, `..${path}?${new URLSearchParams(given)}`, storedKey());
+    return await send(method, `..${path}`, storedKey(), JSON.stringify(given));
+  } catch (error) {
+    if (error.status === 401) location.reload(); // to the sign-in form, which says why
+    throw error;
+  }
+}
+
+export function withoutBlanks(values) {
+  return Object.fromEntries(Object.entries(values).filter(([, value]) => value != null && value !== ""));
+}
+
+/** JSON whose numbers keep their digits: a reviewer must see the very amount that was asked for. */
+export function parseExactly(text) {
+  return JSON.parse(text, (_, value, context) =>
+    typeof value === "number" && context && String(value) !== context.source
+      ? JSON.rawJSON(context.source)
+      : value,
+  );
+}
+
+async function send(method, url, key, body) {
+  const headers = { authorization: `Bearer ${key}`, "content-type": "application/json" };
+  const response = await fetch(url, { method, headers, body }).catch(() => {
+    throw new Error("the server cannot be reached");
+  });
+  const isJson = response.headers.get("content-type")?.includes("json");
+  const data = isJson ? parseExactly(await response.text()) : null;
+  if (response.ok && (isJson || response.status === 204)) return data;
+  const { status } = response;
+  throw Object.assign(new Error(data?.detail ?? `the server answered ${status}`), { status });
+}

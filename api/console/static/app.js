@@ -1,0 +1,78 @@
+// Signing in, the frame around the pages, and which page is shown.
+
+import { may, session, signIn, signOut, storedKey } from "./api.js";
+import { fill, h } from "./dom.js";
+import { approvalsPage } from "./pages/approvals.js";
+import { bundlesPage } from "./pages/bundles.js";
+import { checkPage, whoCanPage } from "./pages/check.js";
+import { decisionPage } from "./pages/decision.js";
+import { logPage } from "./pages/log.js";
+import { tasksPage } from "./pages/tasks.js";
+import { announcements, button, empty, form, input, load, note, problem } from "./parts.js";
+import { here, href } from "./places.js";
+
+const PAGES = new Map([
+  ["tasks", { title: "Tasks", needs: "tasks", build: tasksPage }],
+  ["log", { title: "Decisions", needs: "log", build: logPage }],
+  ["decision", { title: "Decision", needs: "explain", build: decisionPage, under: "log" }],
+  ["approvals", { title: "Approvals", needs: "approvals", build: approvalsPage }],
+  ["check", { title: "Try a check", needs: "check", build: checkPage }],
+  ["who-can", { title: "Who can", needs: "who_can", build: whoCanPage }],
+  ["bundles", { title: "Bundles", needs: "bundles", build: bundlesPage }],
+]);
+
+const brand = () => h("div.brand", h("img", { src: "logo.svg", alt: "" }), "Narrowgate");
+
+async function enter(key) {
+  try {
+    await signIn(key);
+  } catch (error) {
+    const wrong = new Error("That key is not valid. It may be mistyped, revoked or expired.");
+    return showSignIn(error.status === 401 ? wrong : error);
+  }
+  showFrame();
+}
+
+function showSignIn(error) {
+  fill(document.body, h("main.door", form("card", ({ key }) => enter(key),
+    brand(),
+    h("h1", "Sign in"),
+    // With no autofill, the key stays in this tab alone.
+    input("API key", "key", "", { type: "password", required: true, placeholder: "ng_…" }),
+    error && problem(error),
+    h("button.primary", "Sign in"),
+    note("The key is kept in this tab until you close it. To make one:"),
+    h("pre", "narrowgate keys create --role auditor"))));
+  document.querySelector("input").focus();
+}
+
+function showFrame() {
+  const offered = [...PAGES].filter(([, page]) => may(page.needs) && !page.under);
+  const links = new Map(offered.map(([id, page]) => [id, h("a", { href: href(id) }, page.title)]));
+  const main = h("main", { tabindex: -1 });
+  const who = h("div.who", h("strong", session.tenant), h("span", `${session.role} key`),
+    h("span", session.principal ?? session.name), button("Sign out", signOut));
+  fill(document.body, h("div.frame",
+    h("div.sidebar", brand(), h("nav", { "aria-label": "Console" }, [...links.values()]), who), main),
+    announcements);
+
+  async function show() {
+    const { page: asked, params } = here();
+    const id = asked || offered[0][0];
+    const page = PAGES.get(id);
+    for (const [each, link] of links) link.ariaCurrent = each === (page?.under ?? id) ? "page" : null;
+    for (const open of document.querySelectorAll("dialog")) open.close();
+    document.title = `${page?.title ?? "Not found"} · Narrowgate`;
+    main.focus();
+    await load(main, () => {
+      if (!page) return empty("No such page", "Choose one from the menu.");
+      if (may(page.needs)) return page.build(params);
+      return empty("Not for this key", `Its role is ${session.role}, which cannot open this page.`);
+    });
+  }
+  addEventListener("hashchange", show);
+  show();
+}
+
+if (storedKey()) enter(storedKey());
+else showSignIn();

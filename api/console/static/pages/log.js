@@ -1,0 +1,98 @@
+// The log, newest first. The filters are in the address, so a search can be shared.
+
+import { call } from "../api.js";
+import { h } from "../dom.js";
+import {
+  badge, button, cursorOf, dialog, empty, facts, field, form, heading, input, load, name, pager,
+  refreshButton, row, table, taskLink, time, values,
+} from "../parts.js";
+import { go, href } from "../places.js";
+import { callText, spaced } from "../words.js";
+
+const PAGE = 50;
+const KINDS = ["check", "authorize", "checkpoint", "refusal", "approval", "outcome"];
+const OUTCOMES = [
+  "allow", "allow_with_constraints", "approval_required", "deny", "refused", "approved", "rejected",
+  "succeeded", "failed", "unknown",
+];
+const RARE = ["principal", "trace_id", "kind", "since", "until"];
+const FILTERS = ["task", "subject", "resource", "outcome", ...RARE];
+
+export function logPage(params) {
+  const results = h("section.card.flush");
+  load(results, () => records(params));
+  const about = "Every decision, refused handoff and reviewer's answer. Open one to see why.";
+  return [heading("Decisions", about, refreshButton()), filters(params), results];
+}
+
+function filters(params) {
+  const choice = (label, key, options) => field(label, h("select", { name: key },
+    h("option", { value: "" }, "any"),
+    options.map((value) => h("option", { value, selected: value === params[key] }, spaced(value)))));
+  const moment = (label, key) => input(label, key, toLocal(params[key]), { type: "datetime-local" });
+  const apply = (given) => go("log", { ...given, since: toUtc(given.since), until: toUtc(given.until) });
+  return form("card", apply,
+    h("div.filters",
+      input("Task, and all below it", "task", params.task, { placeholder: "task:…" }),
+      input("Subject", "subject", params.subject, { placeholder: "agent:…" }),
+      input("Resource", "resource", params.resource),
+      choice("Outcome", "outcome", OUTCOMES),
+      h("div.actions",
+        h("button.primary", "Search"),
+        FILTERS.some((key) => params[key]) && h("a.button", { href: href("log") }, "Clear"))),
+    h("details", { open: RARE.some((key) => params[key]) }, h("summary", "More filters"),
+      h("div.filters",
+        input("Principal", "principal", params.principal, { placeholder: "user:…" }),
+        input("Trace", "trace_id", params.trace_id),
+        choice("Kind", "kind", KINDS),
+        moment("From", "since"),
+        moment("Before", "until"))));
+}
+
+const toUtc = (local) => local && new Date(local).toISOString();
+
+function toLocal(utc) {
+  const moment = new Date(utc);
+  if (Number.isNaN(moment.getTime())) return "";
+  return new Date(moment - moment.getTimezoneOffset() * 60000).toISOString().slice(0, 16);
+}
+
+async function records(params) {
+  const given = Object.fromEntries(FILTERS.map((key) => [key, params[key]]));
+  const page = await call("log", { ...given, limit: PAGE, cursor: cursorOf(params) });
+  const nothing = Object.values(given).some(Boolean)
+    ? empty("Nothing matches", "Names must match exactly, with their type, as in ", name("agent:triage"), ".")
+    : empty("Nothing is logged yet", "Each check appears here as soon as it is made.");
+  return [
+    page.records.length ? table(["Time", "Outcome", "Call", "Asked by"], page.records.map(recordRow)) : nothing,
+    pager("log", params, !page.complete && page.cursor, ["Newer", "Older"]),
+  ];
+}
+
+function recordRow(record) {
+  const { kind, details } = record;
+  const decision = ["approval", "outcome"].includes(kind) ? details.decision : record.id;
+  const opener = kind === "refusal"
+    ? button(details.request?.to ? `handoff to ${details.request.to}` : spaced(details.operation),
+      () => showRefusal(record), "opener")
+    : h("a.opener", { href: href("decision", { id: decision }) }, callText(record));
+  const line = row(
+    [time(record.at), h("p.quiet", kind)],
+    badge(record.outcome),
+    [opener, h("p.quiet.brief", record.message)],
+    [name(record.subject), h("p", taskLink(record.task))]);
+  line.classList.add("opens");
+  line.addEventListener("click", (event) => {
+    if (!event.target.closest("a, button") && getSelection().isCollapsed) opener.click();
+  });
+  return line;
+}
+
+function showRefusal({ reason, message, subject, task, at, details: { witness, request } }) {
+  const box = dialog(`Refused: ${spaced(reason)}`,
+    h("p", message),
+    facts({ "Asked by": name(subject), Task: taskLink(task), When: time(at) }),
+    witness && [h("h3", "A call that it would have let in"), values(witness)],
+    request && [h("h3", "What was asked for"), values(request)],
+    h("div.actions", button("Done", () => box.close())));
+}
