@@ -27,6 +27,7 @@ from narrowgate.api.gate import Gate
 from narrowgate.graph.access.tokens import TokenClaims
 from narrowgate.graph.decision import Decision
 from narrowgate.graph.errors import InvalidInput
+from narrowgate.graph.request import Request
 from narrowgate.graph.values import Json, parse_object
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ R = TypeVar("R")
 JSON, FORM = "application/json", "application/x-www-form-urlencoded"
 # A client takes a list whole, so that it is of one moment, as Gate's is.
 _WHOLE_LIST = 2**31 - 1
+_ECHOED = ("subject", "action", "resource", "task", "trace_id")  # arguments may come back redacted
 
 
 @dataclass(eq=False)
@@ -145,11 +147,31 @@ class Call(Generic[P, R]):
         if kind is Decision and request is not None:
             if request.problem and data["reason"] == "invalid_request":
                 data["message"] = request.problem  # the server may have seen only a stand-in
+            _require_same_question(data, request, prepared.arguments)
             return Decision.from_dict(data, request)
+        if self.method is Gate.filter:
+            _require_among(data[self.key], prepared.arguments["resources"])
         if self.is_paged:
             _loaded(NoneType, data["cursor"])
             return _loaded(kind, data["items"])
         return _loaded(kind, data[self.key] if self.key else data)
+
+
+def _require_same_question(decision: Json, request: Request, sent: Json) -> None:
+    """Whatever stands between client and server may have mixed up two answers."""
+    if decision["allowed"] is not (decision["outcome"] == "allow"):
+        raise ValueError("the answer contradicts itself")
+    if decision["outcome"] != "deny" and (
+        request.problem
+        or any(sent.get(name) is not None and decision[name] != getattr(request, name) for name in _ECHOED)
+    ):
+        raise ValueError("the answer is to another question")
+
+
+def _require_among(kept: list[str], asked: str | list[object]) -> None:
+    remaining = iter([asked] if isinstance(asked, str) else asked)
+    if not all(name in remaining for name in kept):
+        raise ValueError("the answer has a resource that was not asked about")
 
 
 def _exact(name: str, value: Any) -> Any:

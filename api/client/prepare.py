@@ -31,7 +31,9 @@ def question(arguments: Json) -> Prepared:
     if names is not ...:
         is_list = isinstance(names, Iterable) and not isinstance(names, str)
         sent["resources"] = [_or_invalid(parse_json, name) for name in names] if is_list else names
-    asked = {"action": "any"} | {name: value for name, value in arguments.items() if value is not None}
+    # A checkpoint may have no action, and a task token stands for the subject.
+    asked = {"subject": "agent:any", "action": "any"}
+    asked |= {name: value for name, value in arguments.items() if value is not None}
     return Prepared(sent, parse_request(*map(asked.get, Request._fields[:7])))
 
 

@@ -27,9 +27,7 @@ class AccessCalls(GateBase):
     @strict
     def revoke_key(self, id: str | ApiKey) -> None:
         """End an API key, from the next request on."""
-        key_id = parse_label(getattr(id, "id", id))
-        if keys.claimed(key_id):
-            raise InvalidInput("name a key by its id, and not by its secret text")
+        key_id = keys.parse_id(getattr(id, "id", id))
         with self._engine.writing("revoke_key") as draft:
             writes.end_named(draft, keys.RELATION, key_id, "key with the id")
 

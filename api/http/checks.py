@@ -7,7 +7,7 @@ from starlette.types import Receive, Scope
 
 from narrowgate.api.client.calls import Calls
 from narrowgate.api.http import limits, openapi
-from narrowgate.api.http.messages import json_response, parse_body
+from narrowgate.api.http.messages import json_response, parse_body, sole_input
 from narrowgate.api.http.node import Node
 from narrowgate.api.http.powers import as_itself, decision_json
 from narrowgate.graph.access.callers import Caller
@@ -38,7 +38,9 @@ def request_of(fields: Json, caller: Caller) -> Request:
 
 async def check_one(node: Node, scope: Scope, receive: Receive) -> bytes:
     credential, body = await node.receive(scope, receive, _ROLES)
-    caller, (decision,) = await node.check(credential, _ROLES, lambda by: (request_of(parse_body(body), by),))
+    caller, (decision,) = await node.check(
+        credential, _ROLES, lambda by: (request_of(parse_body(sole_input(scope, body)), by),)
+    )
     return decision_json(decision, caller)
 
 
@@ -51,7 +53,9 @@ async def check(request: HttpRequest) -> Response:
 async def check_batch(request: HttpRequest) -> Response:
     node: Node = request.app.node
     credential, body = await node.receive(request.scope, request.receive, _ROLES)
-    caller, decisions = await node.check(credential, _ROLES, lambda by: _batch(parse_body(body), by))
+    caller, decisions = await node.check(
+        credential, _ROLES, lambda by: _batch(parse_body(sole_input(request.scope, body)), by)
+    )
     return json_response(b'{"decisions":[%b]}' % b",".join(decision_json(d, caller) for d in decisions))
 
 

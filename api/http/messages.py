@@ -2,8 +2,10 @@
 
 import json
 import re
+from codecs import BOM_UTF8
+from collections import Counter
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 import pydantic_core
@@ -15,6 +17,8 @@ from narrowgate.api.client.wire import TooLarge
 from narrowgate.graph.access.callers import unauthenticated
 from narrowgate.graph.errors import InvalidInput, quoted
 from narrowgate.graph.values import Json
+
+T = TypeVar("T")
 
 _NO_STORE = {"cache-control": "no-store"}
 _may_round = re.compile(rb"[:,\[]\s*+-?(?:[0-9.]{17}|[0-9.]++[eE])").search
@@ -54,8 +58,11 @@ async def read_body(receive: Receive, limit: int) -> bytes:
 def parse_value(text: bytes) -> Any:
     """JSON, nested at most 200 deep. A number that a float would round becomes a Decimal."""
     try:
-        value = pydantic_core.from_json(text, allow_inf_nan=False)
-        return json.loads(text, parse_float=_number) if _may_round(text) else value
+        # This parser bounds the depth and refuses NaN and lone surrogates, but lets a repeated key win.
+        pydantic_core.from_json(text, allow_inf_nan=False)
+        return (_decode_exactly if _may_round(text) else _decode)(text.decode())
+    except InvalidInput:
+        raise
     except ValueError as error:
         raise InvalidInput(f"not valid JSON: {error}") from None
     except ArithmeticError:
@@ -67,8 +74,33 @@ def _number(text: str) -> float | Decimal:
     return number if Decimal(repr(number)) == exact else exact
 
 
+def _once_each(pairs: list[tuple[str, T]]) -> dict[str, T]:
+    """Parsers differ on which of two values counts, so a tool might run with the one that was not checked."""
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        ((name, _),) = Counter(name for name, _ in pairs).most_common(1)
+        raise InvalidInput(f"{quoted(name)} is given twice")
+    return found
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_once_each).decode
+_decode_exactly = json.JSONDecoder(object_pairs_hook=_once_each, parse_float=_number).decode
+
+
+def sole_input(scope: Scope, body: bytes) -> bytes:
+    """The query of a GET, or the body of a POST. To ignore the other would drop what the caller meant."""
+    query: bytes = scope["query_string"]
+    if scope["method"] == "GET":
+        if body:
+            raise InvalidInput("a GET takes its parameters in the query, and has no body")
+        return query
+    if query:
+        raise InvalidInput("a POST takes its parameters in the body, and has no query")
+    return body
+
+
 def parse_body(body: bytes) -> Json:
-    value = parse_value(body) if body else {}
+    value = parse_value(body.removeprefix(BOM_UTF8)) if body else {}
     if type(value) is not dict:
         raise InvalidInput("the body must be a JSON object")
     return value
@@ -80,12 +112,7 @@ def parse_fields(text: bytes) -> dict[str, str]:
         pairs = parse_qsl(text.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS)
     except ValueError:
         raise InvalidInput(f"expected at most {_MOST_FIELDS} fields, URL-encoded in UTF-8") from None
-    fields: dict[str, str] = {}
-    for name, value in pairs:
-        if name in fields:
-            raise InvalidInput(f"{quoted(name)} is given twice")
-        fields[name] = value
-    return fields
+    return _once_each(pairs)
 
 
 def json_response(data: object) -> Response:

@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter, Request
 from starlette.responses import Response
+from starlette.types import Scope
 
 from narrowgate.api.client import wire
 from narrowgate.api.client.call import FORM, JSON
@@ -9,7 +10,13 @@ from narrowgate.api.client.calls import ISSUER
 from narrowgate.api.gate import Gate
 from narrowgate.api.gate.access import token_terms
 from narrowgate.api.http import openapi
-from narrowgate.api.http.messages import json_response, parse_fields, parse_value, problem_response
+from narrowgate.api.http.messages import (
+    json_response,
+    parse_fields,
+    parse_value,
+    problem_response,
+    sole_input,
+)
 from narrowgate.api.http.node import Node
 from narrowgate.graph import times
 from narrowgate.graph.access import tokens
@@ -54,13 +61,13 @@ class _OAuthError(Exception):
 async def exchange_token(request: Request) -> Response:
     node: Node = request.app.node
     credential, body = await node.receive(request.scope, request.receive, ISSUER)
-    return await node.run(credential, ISSUER, lambda gate, _: _answer(gate, body, node.now()))
+    return await node.run(credential, ISSUER, lambda gate, _: _answer(gate, request.scope, body, node.now()))
 
 
-def _answer(gate: Gate, body: bytes, now: int) -> Response:
+def _answer(gate: Gate, scope: Scope, body: bytes, now: int) -> Response:
     form, more = {}, {}
     try:
-        form = parse_fields(body)
+        form = parse_fields(sole_input(scope, body))
         return json_response(_exchange(gate, form, now))
     except _OAuthError as error:
         (code, detail), reason = error.args, "invalid_input"

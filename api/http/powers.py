@@ -1,10 +1,13 @@
 """What a credential fixes about a call, beyond its role: who acts, in which task, and who approves."""
 
+import pydantic_core
+
 from narrowgate.api.gate import Gate
+from narrowgate.api.http import limits
 from narrowgate.graph.access.callers import FORBIDDEN, Caller
 from narrowgate.graph.access.tokens import TokenClaims
 from narrowgate.graph.decision import Decision
-from narrowgate.graph.errors import Refused
+from narrowgate.graph.errors import InvalidInput, Refused
 from narrowgate.graph.specs import parse_task_id
 from narrowgate.graph.values import Json
 
@@ -18,6 +21,8 @@ def confine(name: str, gate: Gate, caller: Caller, arguments: Json) -> None:
             _confine_closing(gate, caller.token, arguments)
         else:
             as_itself(caller.token, arguments, "by" if name == "delegate" else "subject")
+        if name == "filter":
+            _bound_filtering(arguments)
     elif name == "resolve":
         if caller.key is None or caller.key.principal is None:
             raise Refused(FORBIDDEN, "only a key that was made with a principal can answer approvals")
@@ -41,6 +46,19 @@ def _fix(arguments: Json, name: str, value: str, holder: str) -> None:
     if arguments.get(name) not in (None, value):
         raise Refused(FORBIDDEN, f"with {holder}, {name} is {value}")
     arguments[name] = value
+
+
+def _bound_filtering(arguments: Json) -> None:
+    """Each resource is a logged decision on all the arguments, for which other checks wait."""
+    resources = arguments.get("resources")
+    count = len(resources) if isinstance(resources, list | dict) else 1
+    if count > limits.BATCH_CHECKS:
+        raise InvalidInput(f"the list is over the limit of {limits.BATCH_CHECKS} resources for a task token")
+    if count * len(pydantic_core.to_json(arguments.get("args"))) > limits.BODY_BYTES:
+        most = f"{limits.BODY_BYTES // 2**20} MiB"
+        raise InvalidInput(
+            f"args, counted once for each resource, are over the limit of {most} for a task token"
+        )
 
 
 def _confine_closing(gate: Gate, token: TokenClaims, arguments: Json) -> None:

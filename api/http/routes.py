@@ -13,7 +13,7 @@ from narrowgate.api.client.call import Call, dumped
 from narrowgate.api.client.calls import CALLS, Calls
 from narrowgate.api.gate import Gate
 from narrowgate.api.http import limits, openapi
-from narrowgate.api.http.messages import json_response, parse_body, parse_fields, parse_value
+from narrowgate.api.http.messages import json_response, parse_body, parse_fields, parse_value, sole_input
 from narrowgate.api.http.node import Node
 from narrowgate.api.http.powers import confine, decision_json
 from narrowgate.graph.access.callers import Caller
@@ -36,8 +36,9 @@ def _endpoint(call: AnyCall) -> Callable[[Request], Any]:
     async def endpoint(request: Request) -> Response:
         node: Node = request.app.node
         credential, body = await node.receive(request.scope, request.receive, call.roles, limit)
-        text = request.scope["query_string"] if call.verb == "GET" else body
-        return await node.run(credential, call.roles, lambda *who: _answer(node, call, text, *who))
+        return await node.run(
+            credential, call.roles, lambda *who: _answer(node, call, sole_input(request.scope, body), *who)
+        )
 
     return endpoint
 

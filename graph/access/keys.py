@@ -21,8 +21,9 @@ from narrowgate.graph.specs import LEFT_OUT, Ending, Label, Principal
 from narrowgate.graph.values import Json
 
 RELATION = "api_key"
+_ID = re.compile("[0-9a-f]{16}")
 # The tenant in hexadecimal, the key's id, and 256 random bits.
-_KEY = re.compile(r"ng_((?:[0-9a-f]{2})+)_([0-9a-f]{16})_[0-9a-f]{64}")
+_KEY = re.compile(rf"ng_((?:[0-9a-f]{{2}})+)_({_ID.pattern})_[0-9a-f]{{64}}")
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,13 @@ def create(draft: Draft, spec: KeySpec) -> ApiKey:
 def live(graph: TenantGraph, now: int) -> list[ApiKey]:
     edges = sorted(edges[-1] for edges in graph.labelled.get(RELATION, {}).values())
     return [_read(edge)[0] for edge in edges if edge.counts_at(now)]
+
+
+def parse_id(text: object) -> str:
+    if isinstance(text, str) and _ID.fullmatch(text):
+        return text
+    # The text is not quoted: it may be the key itself.
+    raise InvalidInput("name a key by its id, the 16 characters that `keys list` shows, and not by its text")
 
 
 def claimed(text: str) -> tuple[str, str] | None:
