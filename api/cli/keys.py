@@ -1,4 +1,4 @@
-"""keys create, list, revoke and rotate."""
+"""keys create, list, revoke and rotate-signing-key."""
 
 from typing import Annotated
 
@@ -51,12 +51,12 @@ def revoke(store: Store, id: Annotated[str, typer.Argument(help="As `keys list` 
     return Reply({"revoked": id}, f"revoked key {id}")
 
 
-@command("rotate", keys, model=False)
-def rotate(
+@command("rotate-signing-key", keys, model=False)
+def rotate_signing_key(
     store: Store,
     revoke: Annotated[bool, typer.Option("--revoke", help="Also end every token signed so far.")] = False,
 ) -> Reply:
-    """Sign task tokens with a new key."""
+    """Sign task tokens with a new key. API keys stay as they are."""
     with store.open() as gate:
         key_id = gate.rotate_signing_key(revoke=revoke)
     return Reply({"id": key_id}, f"task tokens are now signed with {key_id}")

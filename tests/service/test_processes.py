@@ -61,7 +61,7 @@ def test_the_keys_commands(tmp_path, keys):
     assert keys("list") == (0, [made | {"key": None}])
     assert [keys("revoke", made["id"])[0] for _ in range(2)] == [0, 2]
     assert keys("list") == (0, [])
-    key_id = keys("rotate")[1]["id"]
+    key_id = keys("rotate-signing-key")[1]["id"]
     with Gate(tmp_path / "store.db") as gate:
         assert [key["kid"] for key in gate.jwks()["keys"]] == [key_id]
 
