@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from narrowgate.graph.audit import pictures
+from narrowgate.graph.audit.edge_text import permission_text
 from narrowgate.graph.audit.pictures import Drawing, one_line
 from narrowgate.graph.decision import Decision
 from narrowgate.graph.edges import Link
 from narrowgate.graph.prose import listing
-from narrowgate.graph.rights.permissions import MALFORMED, Permission
 from narrowgate.graph.values import Json
 
 _MOST_LINES = 12  # of one sort, in one step
@@ -107,7 +107,7 @@ def _rights(holder: str, path: tuple[Link, ...], makers: Mapping[int, str]) -> I
             details = [f"{link.relation} {link.carries['id']}"]
             details += [f"through {' > '.join(through[link.source])}"] * (link.source != holder)
             details += _made_by(link, makers)
-            yield f"{holder} {verb} {_describe(link.carries)} ({', '.join(details)})"
+            yield f"{holder} {verb} {permission_text(link.carries)} ({', '.join(details)})"
 
 
 def _made_by(link: Link, makers: Mapping[int, str]) -> list[str]:
@@ -120,20 +120,13 @@ def _task_notes(task: Link, action: str) -> list[str]:
     else:
         scope: list[Json] = task.carries.get("scope", [])
         relevant = [permission for permission in scope if action in permission["actions"]] or scope
-        notes = _first([f"scope: {_describe(permission)}" for permission in relevant])
+        notes = _first([f"scope: {permission_text(permission)}" for permission in relevant])
     budget = [f"{name} {limit}" for name, limit in task.carries.get("budget", {}).items()]
     return notes + [f"budget: {listing(budget)}"] * bool(budget)
 
 
 def _first(lines: list[str]) -> list[str]:
     return lines[:_MOST_LINES] + [f"and {len(lines) - _MOST_LINES} more"] * (len(lines) > _MOST_LINES)
-
-
-def _describe(permission: Json) -> str:
-    try:
-        return Permission(permission).describe()
-    except MALFORMED:
-        return "do anything: the stored rule cannot be read"
 
 
 def _related(link: Link) -> str:
@@ -184,7 +177,7 @@ def _draw(decision: Decision, path: tuple[Link, ...], known: Circumstances) -> D
         link for link in path if link.relation in ("starts", "delegates", "performs", "grant", "ban")
     ):
         if link.relation in ("grant", "ban"):
-            notes = [_describe(link.carries), *_made_by(link, known.makers)]
+            notes = [permission_text(link.carries), *_made_by(link, known.makers)]
             rule = drawing.thing(link.relation, f"{link.relation} {link.carries['id']}", notes)
             drawing.link(drawing.named(link.source, "principal"), "has", rule)
             continue

@@ -1,4 +1,4 @@
-"""Reading a decision back from the log, with what surrounds it. Every read is by key."""
+"""Reading a decision back from the log, with what surrounds it. In a sound store, every read is by key."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,7 @@ from narrowgate.graph.prose import listing
 from narrowgate.graph.store.history import History
 from narrowgate.graph.store.ledger import ApprovalQueue, LedgerStore
 from narrowgate.graph.store.log import Entry, read_entry
+from narrowgate.graph.store.log_reader import LogReader, Sieve
 
 # The queue and the ledger only point the way: unlike the log, they are in no hash chain.
 _UNCHAINED = " (the log has no record of this)"
@@ -26,9 +27,10 @@ def explain_past(history: History, decision_id: object) -> Explanation:
     record = content_of(entry)
     edges = history.edges(record["path"])
     decision = Decision(entry.id, entry.tenant, entry.at, record, edges)
-    outcome = list(_outcome(history, entry.id)) if entry.kind == "authorize" else []
+    went_ahead = entry.kind == "authorize" and decision.outcome in ("allow", "allow_with_constraints")
+    outcome = list(_outcome(history, entry)) if went_ahead else []
     return explain(
-        decision, Circumstances(_makers(history, edges), list(_approval(history, decision)), outcome)
+        decision, Circumstances(_makers(history, edges), list(_approval(history, entry, decision)), outcome)
     )
 
 
@@ -46,26 +48,40 @@ def _makers(history: History, edges: list[Edge]) -> dict[int, str]:
     return makers
 
 
-def _approval(history: History, decision: Decision) -> Iterator[str]:
-    queue = ApprovalQueue(history.connection, history.tenant)
-    if decision.approval_id is None or (approval := queue.get(decision.approval_id)) is None:
+def _searched_for(history: History, about: Entry, kind: str, text: str) -> Iterator[Entry]:
+    """For when the row that should point to these records is gone, or was emptied."""
+    return LogReader(history).entries(sieve=Sieve(holding=text, kind=kind), task=about.task)
+
+
+def _approval(history: History, about: Entry, decision: Decision) -> Iterator[str]:
+    if (approval_id := decision.approval_id) is None:
         return
-    now = f"; it is now {approval.state}" * (decision.outcome == "approval_required")
-    yield f"approval {approval.id}, asked of {listing(approval.reviewers)}{now}"
-    for answer in approval.answers:
-        entry = _read(history, answer.get("record"))
-        if entry and entry.kind == "approval" and (said := entry.content())["approval_id"] == approval.id:
-            yield f"{said['answer']} by {said['by']} at {times.to_text(entry.at)}"
-        else:
-            yield f"{answer['decision']} by {answer['by']} at {answer['at']}{_UNCHAINED}"
+    approval = ApprovalQueue(history.connection, history.tenant).get(approval_id)
+    if approval is None:
+        yield f"approval {approval_id}, which the queue no longer has"
+    else:
+        now = f"; it is now {approval.state}" * (decision.outcome == "approval_required")
+        yield f"approval {approval_id}, asked of {listing(approval.reviewers)}{now}"
+
+    def told(entry: Entry | None) -> str | None:
+        if entry and entry.kind == "approval" and (said := entry.content())["approval_id"] == approval_id:
+            return f"{said['answer']} by {said['by']} at {times.to_text(entry.at)}"
+        return None
+
+    if approval is None or (not approval.answers and decision.reason in ("approved", "approval_rejected")):
+        yield from filter(None, map(told, _searched_for(history, about, "approval", approval_id)))
+    for answer in approval.answers if approval else ():
+        claimed = f"{answer['decision']} by {answer['by']} at {answer['at']}{_UNCHAINED}"
+        yield told(_read(history, answer.get("record"))) or claimed
 
 
-def _outcome(history: History, decision_id: str) -> Iterator[str]:
+def _outcome(history: History, about: Entry) -> Iterator[str]:
+    decision_id, status = about.id, "open"
     call = LedgerStore(history.connection, history.tenant).read(call_key(decision_id))
-    if call is None:
-        return
-    status = "open"
-    for entry in (_read(history, entry_id) for entry_id in call.get("records", ())):
+    entries: Iterator[Entry | None] = _searched_for(history, about, "outcome", decision_id)
+    if call and (call["status"] == "open" or call.get("records")):
+        entries = (_read(history, entry_id) for entry_id in call.get("records", ()))
+    for entry in entries:
         if entry and entry.kind == "outcome" and (said := entry.content())["decision"] == decision_id:
             status = said["status"]
             verb = "reconciled as" if said["operation"] == "reconcile" else "reported as"
@@ -73,7 +89,7 @@ def _outcome(history: History, decision_id: str) -> Iterator[str]:
             evidence = [f"{name}={value!r}" for name, value in said.get("evidence", {}).items()]
             shown = f", with {listing(evidence)}" if evidence else ""
             yield f"the call was {verb} {status}{by} at {times.to_text(entry.at)}{shown}"
-    if call["status"] != status:
+    if call and call["status"] != status:
         yield f"the call was reported as {call['status']}{_UNCHAINED}"
     elif status == "open":
         yield "the call was let through, and what came of it has not been reported"

@@ -9,6 +9,7 @@ import typer
 from narrowgate.api.cli.common import Reply, Store, command
 from narrowgate.api.cli.output import printable, table
 from narrowgate.api.exports.formats import FORMATS
+from narrowgate.graph.audit.edge_text import edge_line
 from narrowgate.graph.audit.results import Change, LogPage
 from narrowgate.graph.errors import InvalidInput
 from narrowgate.graph.prose import listing
@@ -104,9 +105,7 @@ def _change(change: Change, most: int | None) -> list[str]:
         ("+", change.added, change.added_count),
         ("-", change.ended, change.ended_count),
     ):
-        for edge in edges[:most]:
-            label = f" ({edge['label']})" if edge["label"] else ""
-            lines.append(f"  {sign} {edge['source']} {edge['relation']} {edge['target']}{label}")
+        lines += (f"  {sign} {edge_line(edge)}" for edge in edges[:most])
         if most and count > most:
             lines.append(f"  {sign} and {count - most} more")
     return lines

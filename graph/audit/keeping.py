@@ -21,7 +21,12 @@ def take_checkpoint(engine: Engine) -> Checkpoint:
         "hash": verifier.head.hash,
         # A stream that was pruned whole is in the revisions.
         "streams": {
-            stream: {"id": last.id, "seq": last.seq, "hash": last.hash}
+            stream: {
+                "id": last.id,
+                "seq": last.seq,
+                "hash": last.hash,
+                "days": list(map(list, verifier.days[stream].items())),
+            }
             for stream, last in verifier.streams.items()
             if last.id
         },

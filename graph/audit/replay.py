@@ -8,23 +8,32 @@ from narrowgate.graph.audit.logged import Logged, logged_decisions
 from narrowgate.graph.audit.results import Replay
 from narrowgate.graph.audit.search import parse_period, parse_task
 from narrowgate.graph.audit.timeline import Timeline
+from narrowgate.graph.decide import CHECK
+from narrowgate.graph.edges import task_key
+from narrowgate.graph.errors import InvalidInput
 from narrowgate.graph.rights.permissions import MALFORMED
 from narrowgate.graph.store.history import History
 from narrowgate.graph.store.log_reader import PAGE
 from narrowgate.graph.values import Json, from_json, to_json
 
 # Not the message or the path: of several grants that would do, any may be the one that is shown.
-_ANSWER = ("outcome", "reason", "principal", "resources", "constraints", "policy", "approval_id", "ledger")
+_ANSWER = (
+    *("outcome", "reason", "principal", "resources", "constraints"),
+    *("policy", "audit", "approval_id", "ledger"),
+)
 
 
 def replay(history: History, task: object, since: object, until: object) -> Replay:
     start, end = parse_period(since, until)
-    decisions = logged_decisions(history, task=parse_task(task), since=start, until=end)
+    name = parse_task(task)
+    if name is not None and not _is_known(history, name):
+        raise InvalidInput(f"tenant:{history.tenant} never had {name}, and no decision names it")
+    decisions = logged_decisions(history, task=name, since=start, until=end)
     timeline, counts = Timeline(history), Counter[str]()
     differences: list[Json] = []
     redacted: list[str] = []
     while page := list(islice(decisions, PAGE)):
-        for logged in sorted(page, key=lambda logged: logged.record["revision"]):
+        for logged in sorted(page, key=lambda logged: logged.record.get("revision", 0)):
             if logged.is_redacted:
                 counts["redacted"] += 1
                 redacted += [logged.id][: limits.LISTED_FINDINGS - len(redacted)]
@@ -35,6 +44,12 @@ def replay(history: History, task: object, since: object, until: object) -> Repl
                 counts["malformed" if logged.is_malformed else "confirmed"] += 1
     totals = {name: counts[name] for name in ("confirmed", "redacted", "malformed", "differing")}
     return Replay(ok=not differences, **totals, differences=differences, redacted_ids=redacted)
+
+
+def _is_known(history: History, task: str) -> bool:
+    with history.connection.lock:
+        versions = history.versions(task_key(task))
+    return bool(versions or next(logged_decisions(history, task=task), None))
 
 
 def _difference(timeline: Timeline, logged: Logged) -> Json | None:
@@ -48,10 +63,10 @@ def _difference(timeline: Timeline, logged: Logged) -> Json | None:
             "replayed": {"error": f"cannot be run ({type(error).__name__})"},
         }
     now = from_json(to_json({name: answer.record.get(name) for name in _ANSWER}))
-    if answer.ruling and answer.ruling.approval and answer.ruling.approval.edge is None:
-        now["approval_id"] = then.get(
-            "approval_id"
-        )  # the decision opened it, and its id was drawn afterwards
+    asked = answer.ruling and answer.ruling.approval
+    if logged.kind != CHECK and asked and asked.edge is None and now["outcome"] == "approval_required":
+        # The decision opened the approval, whose id was drawn afterwards.
+        now["approval_id"] = then.get("approval_id")
     names = [name for name in _ANSWER if then.get(name) != now[name]]
     if not names:
         return None

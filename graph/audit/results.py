@@ -84,7 +84,10 @@ class Checkpoint(_Result):
     revision: int
     hash: str
     streams: dict[str, Json]
-    """For each writer's stream, the `id`, `seq` and `hash` of its last record."""
+    """For each writer's stream, the `id`, `seq` and `hash` of its last record, and `days`.
+
+    Each of those is a day, counted from 1970, and the stream's first number on it.
+    """
     public_key: Json
     signature: str
 

@@ -6,24 +6,20 @@ from itertools import islice
 
 from narrowgate.graph import times
 from narrowgate.graph.audit import limits
+from narrowgate.graph.audit.edge_text import shown_edge
 from narrowgate.graph.audit.logged import DECISION_KINDS, content_of, find_entries, time_sieve
 from narrowgate.graph.audit.results import Change, ChangePage, LogPage, LogRecord
 from narrowgate.graph.decision import Outcome
-from narrowgate.graph.edges import Edge, Link
 from narrowgate.graph.errors import InvalidInput, quoted
 from narrowgate.graph.names import parse_label, parse_name, parse_typed
 from narrowgate.graph.store.history import History
 from narrowgate.graph.store.log import Entry
 from narrowgate.graph.store.log_reader import HIGHEST, Key, Sieve
 from narrowgate.graph.store.revision_reader import Revision, RevisionReader
-from narrowgate.graph.values import Json, to_json
+from narrowgate.graph.values import to_json
 
 KINDS = (*DECISION_KINDS, "refusal", "approval", "outcome")
 OUTCOMES = (*map(str, Outcome), "refused", "approved", "rejected", "succeeded", "failed", "unknown")
-# What other edges carry is bulky, such as a whole bundle, or not for every reader, such as a key's hash.
-_SHOWN_WHOLE = frozenset(
-    ["member", "offers", "grant", "ban", "starts", "delegates", "tuple", "activates", "awaits", "prunes"]
-)
 
 
 def parse_task(task: object) -> str | None:
@@ -122,9 +118,9 @@ def change_page(
     for number, (at, actor, operation), _ in islice(found, count):
         last = reader.last_edge(number, first)
         first = reader.last_edge(number - 1, last)
-        added = [_shown(row.edge) for row in reader.edges(first + 1, min(last, first + (most or last)))]
+        added = [shown_edge(row.edge) for row in reader.edges(first + 1, min(last, first + (most or last)))]
         rows = reader.ended(number, number)
-        ended = [_shown(row.edge) | {"ended_by": row.ended_by} for row in islice(rows, most)]
+        ended = [shown_edge(row.edge) | {"ended_by": row.ended_by} for row in islice(rows, most)]
         counts = last - first, len(ended) + sum(1 for _ in rows)
         changes.append(Change(number, times.to_datetime(at), actor, operation, added, ended, *counts))
     complete = next(found, None) is None
@@ -133,13 +129,6 @@ def change_page(
 
 def _in_period(revisions: Iterator[Revision], period: Sieve) -> Iterator[Revision]:
     return (revision for revision in revisions if period.since <= revision.change.at < period.until)
-
-
-def _shown(edge: Edge) -> Json:
-    carries = Link.of(edge if edge.relation in _SHOWN_WHOLE else edge._replace(data=None)).carries
-    return {name: getattr(edge, name) for name in ("source", "relation", "target", "label")} | {
-        "carries": carries
-    }
 
 
 def _matches(record: LogRecord, wanted: dict[str, str]) -> bool:

@@ -15,6 +15,8 @@ class Timeline:
         """Good until the next call. Writers' records interleave, so it moves back as well as forward."""
         graph = self._graph
         if revision != graph.revision:
+            if revision and not any(self._reader.revisions(revision, revision)):
+                raise ValueError(f"there is no revision {revision}")
             here = graph.revision, self._last_edge
             there = revision, self._reader.last_edge(revision, self._last_edge)
             if here < there:

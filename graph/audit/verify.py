@@ -20,6 +20,7 @@ from narrowgate.graph.store.revision_reader import RevisionReader, StoredEdge
 
 PRUNES = "prunes"
 Problem = tuple[str, str]  # the place, and what is wrong there
+_DAY = 86_400 * times.SECOND
 _COLUMN_TYPES = [str, int, str, int, str, int, int, str, str]
 
 
@@ -33,7 +34,7 @@ class Reached(NamedTuple):
 
 
 class Verifier:
-    """Holds one revision, one page of records, and one entry for each stream."""
+    """Holds one revision, one page of records, and one entry for each stream and day."""
 
     def __init__(self, history: History, checkpoint: Checkpoint | None = None) -> None:
         self._history, self._checkpoint = history, checkpoint
@@ -41,6 +42,7 @@ class Verifier:
         self._marks = LogReader(history).marks()
         self.head = self._head_now()
         self.streams: dict[str, Reached] = {}
+        self.days: dict[str, dict[int, int]] = {}  # each stream's first number on each day since 1970
         self._records = 0
         self._cuts: dict[str, tuple[int, str]] = {}  # as the revisions record them
         self._pruned_before: int | None = None
@@ -179,6 +181,7 @@ class Verifier:
                 if seq == entry.seq and link != entry.hash:
                     yield _place(entry), f"not as in {witness}: this record or one before it was rewritten"
             streams[stream] = Reached(entry.seq, entry.hash, entry.id, made)
+            self.days.setdefault(stream, {}).setdefault(entry.position // _DAY, entry.seq)
         for stream, claimed in claims.items():
             yield from self._unmet(stream, claimed)
 
@@ -201,8 +204,13 @@ class Verifier:
             elif seq < 1 or (seq == cut and link != cut_hash):
                 yield place, f"{witness} does not fit number {seq}"
         kept = self._checkpoint.streams.get(stream) if self._checkpoint else None
-        if kept and 0 < kept["seq"] <= cut and int(kept["id"][:16], 16) >= (self._pruned_before or 0):
-            yield f"record {kept['id']}", "removed as if by a prune, but it is later than any prune's date"
+        # A prune states its own date. The checkpoint knows how early some of the records can have been.
+        earliest = [(seq, day * _DAY) for day, seq in kept.get("days", ())] if kept else []
+        for seq, moment in [*earliest, (kept["seq"], int(kept["id"][:16], 16))] if kept else ():
+            if 0 < seq <= cut and moment >= (self._pruned_before or 0):
+                gone = _numbers("number", seq, cut)
+                yield place, f"{gone} removed as if by a prune, though later than any prune's date"
+                return
 
 
 def parse_checkpoint(given: object, tenant: str | None) -> Checkpoint | None:

@@ -113,3 +113,29 @@ def test_the_command_draws(run):
         explanation = gate.explain(gate.check(*TRIAGE, {"order_id": 900, "amount": 1}))
     assert run("explain --format mermaid", explanation.decision.id).out == explanation.to_mermaid()
     assert run("explain --format dot", explanation.decision.id).out == explanation.to_dot()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        ["DELETE FROM approvals", "DELETE FROM ledger"],
+        [
+            "UPDATE approvals SET record = json_set(record, '$.answers', json('[]'))",
+            """UPDATE ledger SET value = '{"status": "succeeded"}' WHERE key LIKE 'call:%'""",
+        ],
+    ],
+)
+def test_rows_outside_the_hash_chains_cannot_hide_what_the_log_has(tmp_path, damage):
+    gate, told = story(url := str(tmp_path / "a.db"))
+    with gate:
+        for statement in damage:
+            sql(url, statement)
+        text = str(gate.explain(told.ran))
+    assert in_order(text, told.asked.approval_id, "approved by user:mia", "as succeeded", "receipt='r-7'")
+
+
+def test_changes_say_what_a_grant_gives_and_who_approved(tmp_path, run):
+    story(tmp_path / "a.db")[0].close()
+    text = run("changes --db a.db").out
+    assert "- grant lead-refunds to group:leads: refund on customer:* with amount from 0 to 500" in text
+    assert "(approved by user:mia)" in text

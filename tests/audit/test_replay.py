@@ -194,3 +194,29 @@ def test_the_timeline_equals_a_graph_built_anew(order):
         moved, built = timeline.at(revision), history.graph_at(revision)
         assert {k: v for k, v in moved.labelled.items() if v} == built.labelled
         assert moved.tasks.edges == built.tasks.edges
+
+
+def test_a_task_that_never_was_is_not_a_replay_that_went_well():
+    gate, _ = story()
+    with pytest.raises(InvalidInput, match="task:typo"):
+        gate.audit_replay(task="task:typo")
+    gate.check("agent:payout", "refund", "order:900", "task:typo")
+    assert gate.audit_replay(task="task:typo").confirmed == 1
+    assert gate.audit_replay(task="task:payout-900", since="2027-01-01").confirmed == 0
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "json_set(record, '$.revision', 99)",
+        "json_remove(record, '$.revision')",
+        "json_set(record, '$.approval_id', 'apr-made-up')",
+        "json_set(record, '$.audit', json('[{}]'))",
+    ],
+)
+def test_a_record_that_the_history_cannot_have_given_is_not_confirmed(tmp_path, edit):
+    with support_gate(url := str(tmp_path / "a.db")) as gate:
+        assert gate.check(*TRIAGE, {"order_id": 901, "amount": 400}).outcome == "approval_required"
+        sql(url, f"UPDATE log SET record = {edit}")
+        result = gate.audit_replay()
+    assert (result.confirmed, result.differing) == (0, 1)

@@ -188,7 +188,7 @@ def test_a_pruned_log_verifies_against_older_and_newer_checkpoints(store_url, to
     monkeypatch.setattr(keeping, "_PRUNED_AT_ONCE", 3)
     with Gate(store_url, clock=told.clock) as gate:
         kept = [told.checkpoint]
-        for minutes, count in [(4, 4), (4, 0), (10, 6), (14, 3)]:
+        for minutes, count in [(4, 4), (4, 0), (10, 6), (13, 3)]:
             gate.check(*OWN)
             told.clock.advance(minutes=1)
             assert gate.audit_prune(START + timedelta(minutes=minutes)) == count
@@ -198,7 +198,7 @@ def test_a_pruned_log_verifies_against_older_and_newer_checkpoints(store_url, to
         result, change = gate.audit_verify(kept[0]), gate.changes(limit=1).changes[0]
         assert (result.ok, result.records, result.pruned) == (True, 1, 13)
         assert [record.id for record in gate.log().records] == [last.id]
-        assert (change.operation, change.added[0]["carries"]["before"]) == ("prune", "2026-06-01T09:14:00Z")
+        assert (change.operation, change.added[0]["carries"]["before"]) == ("prune", "2026-06-01T09:13:00Z")
         with pytest.raises(InvalidInput, match="future"):
             gate.audit_prune("2027-01-01")
 
@@ -275,3 +275,15 @@ def test_verify_and_export_work_while_others_write(store_url, tmp_path, run):
         assert gate.audit_replay().confirmed == 240
     for turn in range(2):
         assert run(f"audit verify {turn}.jsonl").code == run(f"audit replay {turn}.jsonl").code == 0
+
+
+def test_a_backdated_prune_of_part_of_a_stream_is_found_by_a_checkpoint(monkeypatch):
+    gate, told = story()
+    for _ in range(3):
+        told.clock.advance(days=1)
+        gate.check(*OWN)
+    checkpoint, cut = gate.audit_checkpoint(), keeping.cut_oldest
+    assert gate.audit_prune("2026-06-02") == 9 and gate.audit_verify(checkpoint)
+    monkeypatch.setattr(keeping, "cut_oldest", lambda db, tenant, *_: cut(db, tenant, times.NEVER, 1))
+    assert gate.audit_prune("2026-06-02") == 1
+    assert "later than any prune's date" in places(gate.audit_verify(checkpoint))
