@@ -10,7 +10,8 @@ from narrowgate.api.cli.common import NO, OK, Reply, Store, command
 from narrowgate.api.cli.inputs import ArgPairs, ArgsJson, json_object
 from narrowgate.api.cli.output import printable, table
 from narrowgate.api.gate import Gate
-from narrowgate.graph.analysis.access import UNKNOWN, misfit
+from narrowgate.graph import times
+from narrowgate.graph.analysis.access import UNKNOWN, arguments_left_out, misfit
 from narrowgate.graph.analysis.lint import CODES
 from narrowgate.graph.analysis.results import Access
 from narrowgate.graph.errors import InvalidInput, quoted
@@ -38,16 +39,20 @@ def who_can(
     target = None if resource == "-" else resource
     with store.open() as gate:
         found = gate.who_can(action, target, arguments, at, facts=known, with_approval=True)
-        if not found and at is None:
-            # A slip in the question must not pass for the answer "nobody".
-            call = parse_request("user:anyone", action, target, None, arguments)
-            if problem := misfit(gate._engine, call):
-                raise InvalidInput(problem)
+        # A slip in the question must not pass for the answer "nobody".
+        call = parse_request("user:anyone", action, target, None, arguments)
+        moment = None if at is None else times.parse_moment(at)
+        if not found and (problem := misfit(gate._engine, call, moment)):
+            raise InvalidInput(problem)
+        left_out = arguments_left_out(gate._engine, call)
     shown = [item for item in found if with_approval or item.outcome != "approval_required"]
     rows = ((a.subject, a.task, a.principal, _outcome(a), _rests_on(a)) for a in shown)
     lines = [table(["subject", "task", "principal", "outcome", "by"], rows) if shown else "nobody"]
     if waiting := len(found) - len(shown):
         lines.append(f"{waiting} more could with an approval; --with-approval lists them")
+    if left_out:
+        absent = printable(" and no ".join(left_out))
+        lines.append(f"this is for a call with no {absent}; with --arg, more may be allowed")
     lines += {f"{UNKNOWN}: {item.message}" for item in shown if item.outcome == UNKNOWN}
     return Reply([item.to_dict() for item in shown], "\n".join(lines))
 

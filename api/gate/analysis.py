@@ -1,7 +1,7 @@
 """Gate's calls that ask who can do what. None of them logs or changes anything."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 
 from narrowgate.api.gate.base import GateBase, strict
 from narrowgate.api.gate.checks import Values
@@ -10,6 +10,7 @@ from narrowgate.graph import loading, times
 from narrowgate.graph.analysis import access
 from narrowgate.graph.analysis.diff import compare
 from narrowgate.graph.analysis.lint import lint
+from narrowgate.graph.analysis.past import read_ledger
 from narrowgate.graph.analysis.results import Access, BlastRadius, Diff, LintFinding, Rights, Suggestion
 from narrowgate.graph.analysis.rights import Survey
 from narrowgate.graph.analysis.suggest import suggest
@@ -25,7 +26,6 @@ from narrowgate.graph.policy.ledger import Ledger
 from narrowgate.graph.request import parse_request
 from narrowgate.graph.specs import parse_task_id
 from narrowgate.graph.task import Task
-from narrowgate.graph.values import Json
 from narrowgate.loaders.documents import Source, read_document
 from narrowgate.loaders.fga import is_store
 from narrowgate.loaders.imports import import_store
@@ -90,7 +90,7 @@ class AnalysisCalls(GateBase):
                     loading.load(Draft(new, idle.now, idle.last_edge), engine.history, name, model)
                 except InvalidInput as error:
                     raise document.error(error.faults) from None
-        return compare(old, new, idle.now, _ledger_reader(engine), engine.history)
+        return compare(old, new, idle.now, partial(read_ledger, engine), engine.history)
 
     @staticmethod
     @strict
@@ -134,11 +134,3 @@ def _task(engine: Engine, task: str | Task) -> TaskNode:
 def _copy(engine: Engine) -> TenantGraph:
     """For work that takes long, and must not keep checks waiting."""
     return engine.history.graph_at(engine.graph.revision)
-
-
-def _ledger_reader(engine: Engine) -> Callable[[str], Json | None]:
-    def read(key: str) -> Json | None:
-        with engine.connection.lock:
-            return engine.ledger.read(key)
-
-    return read

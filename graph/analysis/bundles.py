@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from narrowgate.graph import times
 from narrowgate.graph.analysis.changes import Changes
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.names import is_person
@@ -46,7 +47,7 @@ def _settings(bundle: Bundle) -> dict[str, str]:
         field.key: canonical_json(field.value) for field in stated if not field.key.startswith(_RULES)
     }
     # A section that holds only provenance may still decide, by being there at all.
-    return settings | {name: "" for name in ("agent", "policy", "approvals") if getattr(bundle, name)}
+    return settings | dict.fromkeys(sorted(bundle.model_fields_set - {_RULES, *bundle.PROVENANCE}), "")
 
 
 def _meaning(rule: Rule) -> str:
@@ -70,19 +71,25 @@ def telling_arguments(bundles: list[Bundle], action: str) -> Iterator[dict[str, 
 def new_reviewers(changes: Changes) -> Iterator[str]:
     """Who may approve is not part of any decision, so no call can show it."""
     old, new = changes.old.graph, changes.new.graph
-    groups = {f"group:{name}" for bundle in active_bundles(new) for name in _reviewers(bundle)}
+    names = (name for bundle in active_bundles(new) for name in _reviewers(bundle))
+    groups = {name if ":" in name else f"group:{name}" for name in names}
     joined = {edge.source for edge in changes.added if edge.relation == "member"}
     people = {name for source in joined for name in new.members.above(source) if is_person(name)}
     for person in sorted(people) if groups else ():
-        before, after = (graph.standing(person, changes.now) for graph in (old, new))
-        held = before.groups.keys() if before.is_member else set()
-        if after.is_member and (gained := groups & after.groups.keys() - held):
-            yield f"{person} may now approve calls, as a member of {listing(sorted(gained))}"
+        gained, moment = set[str](), changes.now
+        while moment < times.NEVER:
+            before, after = (graph.standing(person, moment) for graph in (old, new))
+            held = before.groups.keys() if before.is_member else set()
+            gained |= groups & after.groups.keys() - held if after.is_member else set()
+            moment = min(before.until, after.until)
+        if gained:
+            yield f"{person} may now approve calls that ask for {listing(sorted(gained))}"
 
 
 def _reviewers(bundle: Bundle) -> Iterator[str]:
     approvals = bundle.approval_policy
     yield approvals.default_reviewer
+    yield approvals.approval_delegate or approvals.default_reviewer
     yield approvals.delegated_authorization.reviewer_required_for_user_delegation
     yield from (entry.approval for entry in bundle.catalog.values() if entry.approval != "none")
     yield from (entry.approver for entry in bundle.tool_policy.capabilities.values() if entry.approver)

@@ -10,6 +10,7 @@ from narrowgate.graph.analysis.flips import find_flips
 from narrowgate.graph.analysis.results import Diff
 from narrowgate.graph.analysis.view import Caller
 from narrowgate.graph.analysis.widening import ReadLedger, WideningSearch
+from narrowgate.graph.audit.edge_text import edge_line, shown_edge
 from narrowgate.graph.edges import Edge
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
@@ -62,7 +63,7 @@ def compare(
 
 
 def _lines(edges: Iterable[Edge]) -> list[str]:
-    return [f"tuple {edge.label}" if edge.relation == "tuple" else str(edge) for edge in edges]
+    return [edge_line(shown_edge(edge)) for edge in edges]
 
 
 def _reshaped(old: Tool | None, new: Tool | None) -> str | None:

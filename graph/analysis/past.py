@@ -39,6 +39,11 @@ def graph_as_of(engine: Engine, moment: int) -> TenantGraph:
     return graph
 
 
+def read_ledger(engine: Engine, key: str) -> Json | None:
+    with engine.connection.lock:
+        return engine.ledger.read(key)
+
+
 class _Spent(NamedTuple):
     """What one authorized call used up. `charges` and `values` are None where the log hides them."""
 
@@ -56,25 +61,34 @@ class PastLedger:
         self._engine, self._moment = engine, moment
         self._ledger = Ledger(lambda key: None)
         self._is_known: dict[str, bool] = {}
+        self._is_as_today: bool | None = None  # not known until it is first read
         self.guesses = 0  # how many of its answers were only guesses
 
     def read(self, key: str) -> Json | None:
+        if self._is_as_today is None:
+            self._is_as_today = self._is_untouched_since()
         if self._is_as_today:
-            return self._engine.ledger.read(key)
+            return read_ledger(self._engine, key)
         entry = self._rebuilt.get(key)
         is_known = self._is_known.get(key)
         if is_known is None and self._is_pruned:
             # Only an idempotency key's entry is ever taken back.
-            is_known = not key.startswith(_KEY) and not self._engine.ledger.read(key)
+            is_known = not key.startswith(_KEY) and not read_ledger(self._engine, key)
         self.guesses += is_known is False
         return entry
+
+    def was_overtaken(self) -> bool:
+        """Whether it answered from today's ledger, which a call has since changed. If so, ask again."""
+        if not self._is_as_today:
+            return False
+        self._is_as_today = self._is_untouched_since()
+        return not self._is_as_today
 
     @cached_property
     def _is_pruned(self) -> bool:
         return any(mark.pruned_seq for mark in LogReader(self._engine.history).marks().values())
 
-    @cached_property
-    def _is_as_today(self) -> bool:
+    def _is_untouched_since(self) -> bool:
         log = self._engine.history
         if self._is_pruned:
             oldest = next(LogReader(log).entries(page=1), None)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from functools import cache, cached_property
 
+from narrowgate.graph.analysis import limits
 from narrowgate.graph.analysis.changes import Changes, below
 from narrowgate.graph.analysis.trials import Trial
 from narrowgate.graph.analysis.view import Caller, Layer, Reach, View, find_call, index, only
@@ -119,13 +120,15 @@ class Proposals:
     def _by_pattern(
         self, inside: list[Layer], outside: Layer, is_real: Callable[[Witness], bool]
     ) -> Iterator[Witness]:
+        made_up = 0
         while witness := self._find(inside, outside):
             if is_real(witness):
                 yield witness
                 return
             # Patterns misjudge this name. Set it aside, with all that it covers, and go on.
             aside = only(witness.resource)
-            if aside.keys() <= outside.keys():
+            made_up += witness.resource not in self._singled_out  # there is no end to such names
+            if aside.keys() <= outside.keys() or made_up > limits.NAMES_SET_ASIDE:
                 self.finder.doubt(f"{self.tool.name}: the calls on {witness.resource} cannot be compared")
                 return
             for name in sorted(below([witness.resource], self.new.graph.containers)):

@@ -249,7 +249,7 @@ def _merge(args: Iterable[tuple[str, Constraint]]) -> dict[str, list[Json]]:
     merged: dict[str, list[Json]] = {}
     for name, constraint in sorted(args, key=lambda item: (item[0], item[1].text)):
         specs, spec = merged.setdefault(name, []), constraint.spec
-        both = _joined(specs[-1], spec) if specs else None
+        both = joined(specs[-1], spec) if specs else None
         if both is None:
             specs.append(spec)
         else:
@@ -257,7 +257,8 @@ def _merge(args: Iterable[tuple[str, Constraint]]) -> dict[str, list[Json]]:
     return merged
 
 
-def _joined(one: Json, other: Json) -> Json | None:
+def joined(one: Json, other: Json) -> Json | None:
+    """One constraint that holds where both do, if there is one."""
     for finite, rest in ((one, other), (other, one)):
         values = [finite["equals"]] if "equals" in finite else finite.get("one_of", ())
         tests = compile_constraint(finite), compile_constraint(rest)
@@ -282,7 +283,7 @@ def _is_within(narrow: Right, wide: Right) -> bool:
     ):
         return False
     return all(
-        any(spec == own or _joined(own, spec) == own for own in narrow.args.get(name, ()))
+        any(spec == own or joined(own, spec) == own for own in narrow.args.get(name, ()))
         for name, specs in wide.args.items()
         for spec in specs
     )

@@ -8,12 +8,15 @@ from typing import Any
 from narrowgate.graph import limits as core_limits
 from narrowgate.graph.analysis import limits
 from narrowgate.graph.analysis.results import Suggestion
+from narrowgate.graph.analysis.rights import joined
 from narrowgate.graph.audit.logged import logged_decisions
+from narrowgate.graph.audit.timeline import Timeline
 from narrowgate.graph.decide import CHECKPOINT
 from narrowgate.graph.errors import InvalidInput
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.policy.repeats import KEY_ARGUMENT
 from narrowgate.graph.redaction import REDACTED
+from narrowgate.graph.rights.permissions import Permission
 from narrowgate.graph.rights.tools import Tool
 from narrowgate.graph.specs import PermissionSpec, validate
 from narrowgate.graph.store.history import History
@@ -58,47 +61,70 @@ class _Use:
     resources: set[str] = field(default_factory=set)
     args: dict[str, _Argument] = field(default_factory=dict)
 
+    def see(self, resource: str, args: Json) -> None:
+        self.calls += 1
+        self.resources.add(resource)
+        for name, value in args.items():
+            if value is not None:
+                self.args.setdefault(name, _Argument()).see(value)
+
 
 def suggest(history: History, task: TaskNode, tools: dict[str, Tool]) -> Suggestion:
-    uses: dict[tuple[str, bool], _Use] = {}
+    """Calls are grouped by the permission that admitted them, so that none lends its limits to another."""
+    uses: dict[tuple[str, bool, int], _Use] = {}
+    timeline, calls = Timeline(history), 0
+    places = {permission: place for place, permission in enumerate(task.scope.permissions)}
     for logged in logged_decisions(history, task=task.id):
         record = logged.record
-        if logged.kind != CHECKPOINT and record["outcome"] in ("allow", "allow_with_constraints"):
-            use = uses.setdefault((record["action"], record["subject"] != task.agent), _Use())
-            use.calls += 1
-            use.resources.update(record["resources"])
-            for name, value in record["args"].items():
-                if value is not None:
-                    use.args.setdefault(name, _Argument()).see(value)
+        if logged.kind == CHECKPOINT or record["outcome"] not in ("allow", "allow_with_constraints"):
+            continue
+        calls += 1
+        by_others = record["subject"] != task.agent
+        held = [p for p in task.scope.for_action(record["action"]) if by_others or not p.pass_only]
+        for resource in record["resources"]:
+            admitting = held
+            if len(held) > 1:
+                lineage = timeline.at(record["revision"]).containers.above(resource)
+                covering = [p for p in held if resource == REDACTED or p.covers(lineage)]
+                # Where the log hides what they ask of, any of them may have been the one.
+                known = [] if logged.is_redacted else [p for p in covering if p.admits_args(record["args"])]
+                admitting = known[:1] or covering
+            for permission in admitting:
+                key = record["action"], by_others, places[permission]
+                uses.setdefault(key, _Use()).see(resource, record["args"])
     notes = [
-        f"the resources of {action} are redacted in the log, so they are left open"
-        for action in sorted({action for (action, _), use in uses.items() if REDACTED in use.resources})
+        f"the resources of {action} are redacted in the log, so they are left as they were"
+        for action in sorted({action for (action, *_), use in uses.items() if REDACTED in use.resources})
     ]
     if any(mark.pruned_seq for mark in LogReader(history).marks().values()):
         notes.append("the log was pruned, and the calls that it no longer has are not covered")
-    stated = {key: _permission(key[0], tools.get(key[0]), uses[key]) for key in sorted(uses)}
+    stated = {
+        (action, by_others, place): _permission(action, tools.get(action), task.scope.permissions[place], use)
+        for (action, by_others, place), use in sorted(uses.items())
+    }
     scope = [
         permission | {"pass_only": True} if by_others else permission
-        for (action, by_others), permission in stated.items()
-        if not by_others or permission != stated.get((action, False))
+        for (action, by_others, place), permission in stated.items()
+        if not by_others or permission != stated.get((action, False, place))
     ]
     if len(scope) > core_limits.SCOPE_PERMISSIONS:
         notes.append(f"it is over the limit of {core_limits.SCOPE_PERMISSIONS:,} permissions in a scope")
-    return Suggestion(task.id, scope, sum(use.calls for use in uses.values()), notes)
+    return Suggestion(task.id, scope, calls, notes)
 
 
-def _permission(action: str, tool: Tool | None, use: _Use) -> Json:
+def _permission(action: str, tool: Tool | None, given: Permission, use: _Use) -> Json:
     permission: Json = {"actions": action}
     if REDACTED not in use.resources:
         # A pattern cannot hold a brace.
         permission["resources"] = sorted({re.sub("[{}]+", "*", name) for name in use.resources})
+    elif given.resources:
+        permission["resources"] = list(given.resources.texts)
     told = {KEY_ARGUMENT, *(tool.field_arguments if tool else ())}  # by the resources, or never twice
-    args = {
-        name: constraint
-        for name, seen in sorted(use.args.items())
-        if name not in told and (constraint := seen.constraint(use.calls)) and _can_be_constrained(name)
-    }
-    return permission | {"args": args} if args else permission
+    args = {name: constraint.spec for name, constraint in given.args.items()}
+    for name, seen in use.args.items():
+        if name not in told and (spec := seen.constraint(use.calls)) and _can_be_constrained(name):
+            args[name] = (joined(spec, args[name]) or args[name]) if name in args else spec
+    return permission | {"args": dict(sorted(args.items()))} if args else permission
 
 
 def _can_be_constrained(name: str) -> bool:

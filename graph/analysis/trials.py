@@ -12,7 +12,7 @@ from narrowgate.graph.analysis.changes import Changes
 from narrowgate.graph.analysis.view import Caller
 from narrowgate.graph.edges import CALL, Edge
 from narrowgate.graph.live.tasks import TaskNode
-from narrowgate.graph.names import is_agent, is_person
+from narrowgate.graph.names import is_agent, is_person, is_principal
 from narrowgate.graph.values import Json, canonical_json
 
 _FIRST_ID = 2**61  # above that of any stored edge
@@ -66,7 +66,8 @@ class Trials:
                 yield from self._as_newcomer(name, group, tools, f"{name} joins {group}")
         for name in strangers:
             self._add(name, "member", self.new.node)
-            yield from self._as_newcomer(name, name, changes.tools, f"{name} joins {self.new.node}")
+            tools = changes.tools_for([name])
+            yield from self._as_newcomer(name, name, tools, f"{name} joins {self.new.node}")
 
     def _distinct(self, principals: list[str]) -> Iterator[tuple[str, set[str]]]:
         """One of each kind of principal whose standing may differ."""
@@ -98,10 +99,12 @@ class Trials:
         return [*sorted(old.union(empty)), self.new.node]
 
     def _strangers(self) -> list[str]:
-        """People and agents whom only tuples name."""
+        """Those who are not in the tenant but could sign in: whom tuples name, or whose own ban ends."""
         edges = self.new.relations.edges.values() if self.changes.related_tools else ()
         named = {edge.source for edge in edges if is_person(edge.source) or is_agent(edge.source)}
-        outside = (n for n in named if not any(g.members.between(n, g.node) for g in (self.old, self.new)))
+        named = {name for name in named if not self.old.members.between(name, self.old.node)}
+        named.update(e.source for e in self.changes.ended if e.relation == "ban" and is_principal(e.source))
+        outside = (name for name in named if not self.new.members.between(name, self.new.node))
         return sorted(name for name in outside if "*" not in name and "#" not in name)
 
     def _of_task(self, task: TaskNode) -> Trial | None:

@@ -139,6 +139,9 @@ class WideningSearch:
         if any(bundle.needs_idempotency_key(action) for bundle in bundles):
             args = {KEY_ARGUMENT: "example"} | args
             yield Witness(action, witness.resource, args)
+        charges = self.old.graph.tools[action].charges if action in self.old.graph.tools else {}
+        for name in (name for name in charges.values() if isinstance(name, str)):
+            yield Witness(action, witness.resource, args | {name: -1})  # which no charged argument may be
         for extra in telling_arguments(list(dict.fromkeys(bundles)), action):
             yield Witness(action, witness.resource, args | extra)
 

@@ -1,3 +1,4 @@
+from datetime import UTC, datetime
 from pathlib import Path
 
 from tests.cli.conftest import run, support  # noqa: F401
@@ -58,3 +59,10 @@ def test_lint_exits_1_on_a_finding_that_is_not_ignored(support):
     assert support("lint fixtures/incident.yaml").code == 1
     assert support("lint fixtures/incident.yaml --ignore unguarded-write").code == 0
     assert support("lint --ignore unguraded").code == 2
+
+
+def test_nobody_is_not_the_answer_to_a_slip(support):
+    said = support("who-can refund order:900").out
+    assert said.startswith("nobody\n") and "no amount" in said
+    assert "no amount" not in support("who-can refund order:900 --arg amount=1").out
+    assert support("who-can refnud order:900 --at", datetime.now(UTC).isoformat()).code == 2

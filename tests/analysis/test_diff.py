@@ -8,6 +8,7 @@ import pytest
 from narrowgate import Gate, InvalidInput
 from narrowgate.graph.analysis import limits
 from narrowgate.graph.analysis.results import Diff
+from narrowgate.graph.analysis.widening import WideningSearch
 from tests.analysis.worlds import RELATIONS, START, hour, loaded
 from tests.databases import store_url  # noqa: F401
 
@@ -255,3 +256,60 @@ def test_preview_knows_that_a_load_undoes_no_revocation():
     gate, _ = loaded(BASE)
     gate.revoke("docs")
     assert gate.preview(BASE).verdict == "no_change"
+
+
+def test_a_search_that_keeps_missing_gives_up_as_undecided(monkeypatch):
+    monkeypatch.setattr(WideningSearch, "_graphs_differ", lambda *_: False)
+    result = diff(("grants/1/args/amount/max", 200))
+    assert result.verdict == "undecided" and "cannot be compared" in str(result)
+
+
+def test_a_ban_that_goes_with_its_principal_is_lifted():
+    """Signing in would make them a member again."""
+    ban = {"id": "out", "to": "user:z", "actions": "*", "resources": "*"}
+    result = diff(old=changed(("principals/+", "user:z"), ("bans/+", ban)))
+    assert result.verdict == "widens" and result.lifted_bans[0].startswith("out no longer keeps user:z")
+    assert diff(old=changed(("principals/+", "user:z"))).is_safe
+
+
+UNTIL_TWO = {"name": "user:b", "expires_at": hour(2).isoformat()}
+FROM_TWO = {"name": "user:b", "not_before": hour(2).isoformat()}
+
+
+@pytest.mark.parametrize(
+    ("approvals", "before", "after"),
+    [
+        ({"default_reviewer": "group:board"}, [], ["user:b"]),
+        ({"approval_mode": "delegated", "approval_delegate": "board"}, [], ["user:b"]),
+        ({"default_reviewer": "board"}, [], [FROM_TWO]),
+        ({"default_reviewer": "board"}, [UNTIL_TWO], ["user:b"]),
+    ],
+)
+def test_a_new_reviewer_is_never_safe(approvals, before, after):
+    old, new = (
+        changed(("bundles/0/approvals", approvals), ("groups/group:board", board))
+        for board in (before, after)
+    )
+    assert "user:b may now approve" in " ".join(Gate.diff(old, new, clock=lambda: START).undecided)
+    assert Gate.diff(new, old, clock=lambda: START).is_safe
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        {"capabilities": {}},
+        {"orchestration": {}},
+        {"runtime_controls": {"contract_version": "1"}},
+    ],
+)
+def test_a_section_that_decides_by_being_there_is_missed_when_it_goes(section):
+    assert not diff(old=changed(("bundles/0", BASE["bundles"][0] | section))).is_safe
+
+
+def test_what_is_added_and_ended_reads_differently():
+    result = diff(("grants/1/args/amount/max", 20), ("groups/group:temps", [UNTIL_TWO, "user:a"]))
+    assert result.ended == ["grant pay to user:a: pay on order:* with amount at most 100"]
+    assert sorted(result.added) == [
+        "grant pay to user:a: pay on order:* with amount at most 20",
+        "user:b member group:temps, until 2026-06-01T11:00:00Z",
+    ]

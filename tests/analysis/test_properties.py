@@ -27,7 +27,7 @@ def a_call(rng):
     return rng.choice(TOOLS), rng.choice(NAMES), rng.choice(ARGS) | key
 
 
-@examples(8)
+@examples(15)
 @given(randoms)
 def test_who_can_equals_brute_force_now_and_at_past_moments(rng):
     model = worlds.world(rng)
@@ -99,7 +99,7 @@ def allowed_over_time(model):
     return found
 
 
-@examples(25)
+@examples(50)
 @given(randoms)
 def test_diff_shows_only_calls_that_flip_and_misses_no_widening(rng):
     old = worlds.world(rng)

@@ -1,9 +1,11 @@
 """who_can, what_can, blast_radius, lint and suggest, by example."""
 
+from threading import Thread
+
 import pytest
 
 from narrowgate import InvalidInput
-from narrowgate.graph.analysis import limits
+from narrowgate.graph.analysis import access, limits
 from narrowgate.graph.analysis.results import Access, BlastRadius
 from narrowgate.loaders.documents import parse_document
 from tests.analysis.test_diff import BASE, RULE, changed
@@ -221,3 +223,45 @@ def test_a_suggested_scope_can_be_pasted_and_covers_just_what_was_done():
         assert not gate.check("agent:triage", "refund", "order:900", task, more)
     below = gate.delegate(task, by="agent:triage", to="agent:payout", scope="refund")
     assert gate.check("agent:payout", "refund", "order:900", below, {"amount": 50})
+
+
+def test_a_suggestion_is_never_wider_than_the_scope_that_it_replaces():
+    gate, _ = loaded(changed(("bundles", [])))
+    scope = [
+        {"actions": "pay", "resources": "order:1", "args": {"amount": {"one_of": [1, 9]}}},
+        {"actions": "pay", "resources": "order:2", "args": {"amount": {"max": 90}}},
+        {"actions": "read", "args": {"note": {"glob": "about *"}, "mode.force": {"absent": True}}},
+    ]
+    task = gate.start_task(principal="user:a", agent="agent:p", scope=scope)
+    done = [("pay", f"order:{order}", {"amount": amount}) for order, amount in [(1, 1), (1, 9), (2, 80)]]
+    done.append(("read", "doc:x", {"note": "about the parcel"}))
+    assert all(gate.check("agent:p", action, name, task, args) for action, name, args in done)
+
+    least = gate.start_task(principal="user:a", agent="agent:p", scope=gate.suggest(task).scope)
+    assert all(gate.check("agent:p", action, name, least, args) for action, name, args in done)
+    for action, name, args in [
+        ("pay", "order:1", {"amount": 80}),
+        ("pay", "order:1", {"amount": 5}),
+        ("pay", "order:2", {"amount": 85}),
+        ("read", "doc:x", {"note": "anything else"}),
+        ("read", "doc:x", {"note": "about it", "mode": {"force": True}}),
+    ]:
+        assert not gate.check("agent:p", action, name, least, args), args
+
+
+def test_a_question_about_the_past_holds_up_no_call_and_is_not_misled_by_one(monkeypatch):
+    gate, clock = loaded(changed(("tasks/0/budget/steps", 1)))
+    clock.now, decide, spent = hour(0.5), access.decide, []
+
+    def while_another_thread_spends(*given):
+        if not spent:
+            answer = decide(*given)
+            call = ("agent:p", "read", None, "task:1", {"path": "x"})
+            thread = Thread(target=lambda: spent.append(gate.authorize(*call)))
+            thread.start(), thread.join(5)
+            assert spent and answer
+        return decide(*given)
+
+    monkeypatch.setattr(access, "decide", while_another_thread_spends)
+    assert "agent:p" in outcomes(gate.who_can("read", "doc:x", at=START))
+    assert "agent:p" not in outcomes(gate.who_can("read", "doc:x"))

@@ -4,7 +4,7 @@ from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 from itertools import product
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 
 from narrowgate import Gate, InvalidInput
@@ -48,6 +48,7 @@ def examples(count):
         derandomize=True,
         deadline=None,
         database=None,
+        phases=[Phase.generate],  # a world is drawn from one seed, which cannot shrink
         suppress_health_check=list(HealthCheck),
     )
 
