@@ -23,13 +23,17 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(help="With 0, any free port.", min=0, max=65_535)] = 8700,
     workers: Annotated[int, typer.Option(help="How many processes.", min=1, max=256)] = 1,
+    public_url: Annotated[
+        str | None, typer.Option(help="Where callers reach it, for AuthZEN's metadata.", metavar="URL")
+    ] = None,
 ) -> None:
     """Serve every tenant of the store over HTTP, until SIGTERM or Ctrl-C."""
     try:
-        from narrowgate.api.http import server
+        from narrowgate.api.http import addresses, server
     except ImportError as error:
         raise Unavailable("serve needs FastAPI and uvicorn: pip install 'narrowgate[server]'") from error
     url = Store(db).url
+    public_url = None if public_url is None else addresses.parse_public_url(public_url)
     with server.listen(host, port) as listener:
         with closing(connect(url)) as store:
             if store.is_memory:
@@ -46,4 +50,4 @@ def serve(
             say_json({"url": address})
         else:
             say(f"serving on {address}")
-        server.serve(url, listener, workers)
+        server.serve(url, listener, workers, public_url)

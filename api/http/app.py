@@ -17,7 +17,7 @@ from starlette.types import Message, Receive, Scope, Send
 from narrowgate.api.client import wire
 from narrowgate.api.client.calls import Calls
 from narrowgate.api.console import routes as console
-from narrowgate.api.http import checks, limits, oauth, openapi, routes
+from narrowgate.api.http import authzen, checks, limits, oauth, openapi, routes
 from narrowgate.api.http.messages import json_response, problem_response
 from narrowgate.api.http.node import Node
 from narrowgate.graph.engine import Clock
@@ -37,7 +37,12 @@ class Service(FastAPI):
     node: Node  # from the start of the application's life
 
     def __init__(
-        self, url: str, *, clock: Clock | None = None, idle_seconds: float = limits.IDLE_SECONDS
+        self,
+        url: str,
+        *,
+        clock: Clock | None = None,
+        idle_seconds: float = limits.IDLE_SECONDS,
+        public_url: str | None = None,
     ) -> None:
         super().__init__(
             title="Narrowgate",
@@ -49,10 +54,11 @@ class Service(FastAPI):
             redirect_slashes=False,
             lifespan=Service._life,
         )
+        self.public_url = public_url
         self._settings, self._quiet_until = (url, clock, idle_seconds), 0.0
         for kind in (NarrowgateError, HTTPException, ClientDisconnect, Exception):
             self.add_exception_handler(kind, self._on_error)
-        for router in (checks.router, routes.router, oauth.router, console.router, probes):
+        for router in (checks.router, routes.router, oauth.router, authzen.router, console.router, probes):
             self.include_router(router)
 
     @asynccontextmanager
@@ -81,7 +87,9 @@ class Service(FastAPI):
         """FastAPI's routing and middleware would cost more than the check."""
         try:
             body = await checks.check_one(self.node, scope, receive)
-        except (NarrowgateError, ClientDisconnect) as error:
+        except Exception as error:
+            if not isinstance(error, NarrowgateError | ClientDisconnect):
+                _log.exception("a request failed")
             response = await self._on_error(None, error)
             await response(scope, receive, send)
             return response.status_code

@@ -18,10 +18,11 @@ from narrowgate.graph.errors import Unavailable
 _KEEP_ALIVE_SECONDS = 75
 # A worker that is silent for this long is replaced. One that loads a large model may be for a while.
 _WORKER_SECONDS = 120
+_PUBLIC_URL = "NARROWGATE_WORKER_PUBLIC_URL"
 
 
 def from_environment() -> Service:
-    return Service(os.environ["NARROWGATE_DB"])
+    return Service(os.environ["NARROWGATE_DB"], public_url=os.environ[_PUBLIC_URL] or None)
 
 
 def configure(app: Service | str, workers: int = 1) -> uvicorn.Config:
@@ -51,10 +52,10 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def serve(url: str, listener: socket.socket, workers: int) -> None:
+def serve(url: str, listener: socket.socket, workers: int, public_url: str | None = None) -> None:
     """Returns after SIGTERM or SIGINT, once the requests under way are answered."""
     if workers == 1:
-        server = uvicorn.Server(configure(Service(url)))
+        server = uvicorn.Server(configure(Service(url, public_url=public_url)))
         # uvicorn raises the signal again when it is done, which would make a clean end look like a crash.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
@@ -64,7 +65,7 @@ def serve(url: str, listener: socket.socket, workers: int) -> None:
         return
     with tempfile.TemporaryDirectory(prefix="narrowgate-metrics-") as folder:
         # Workers are spawned and not forked, so each opens the store for itself.
-        os.environ.update({"NARROWGATE_DB": url, SHARED_FOLDER: folder})
+        os.environ.update({"NARROWGATE_DB": url, SHARED_FOLDER: folder, _PUBLIC_URL: public_url or ""})
         supervisor = Multiprocess(configure(f"{__name__}:from_environment", workers), sockets=[listener])
         supervisor.run()
     if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):

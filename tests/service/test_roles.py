@@ -6,11 +6,14 @@ from tests.service.conftest import ROOT
 
 PUBLIC = "anyone"
 ROLES = {
-    PUBLIC: "GET /healthz, GET /readyz, GET /metrics, GET /openapi.json, GET /.well-known/jwks.json",
+    PUBLIC: """GET /healthz, GET /readyz, GET /metrics, GET /openapi.json, GET /.well-known/jwks.json,
+        GET /.well-known/authzen-configuration""",
     "admin runtime token": """POST /v1/check, POST /v1/check/batch, POST /v1/filter, POST /v1/authorize,
-        POST /v1/tasks/delegate, POST /v1/tasks/close""",
+        POST /v1/tasks/delegate, POST /v1/tasks/close, POST /access/v1/evaluation,
+        POST /access/v1/evaluations, POST /access/v1/search/resource, POST /access/v1/search/action,
+        POST /access/v1/requests, GET /access/v1/requests/{id}""",
     "admin runtime": """POST /v1/checkpoint, POST /v1/terms, POST /v1/tasks, POST /v1/decisions/complete,
-        POST /v1/decisions/reconcile, POST /v1/decisions/report""",
+        POST /v1/decisions/reconcile, POST /v1/decisions/report, POST /access/v1/search/subject""",
     "runtime": "POST /v1/tokens, POST /v1/tokens/exchange",
     "admin runtime auditor": """GET /v1/decisions/explain, GET /v1/tasks, GET /v1/tasks/show, GET /v1/tools,
         GET /v1/bundles, POST /v1/relations/check, POST /v1/relations/objects, POST /v1/relations/users,
@@ -91,10 +94,11 @@ def test_who_may_use(route, server, examples, tenants):
     assert {role: status(key) for role, key in our_keys.items() if role not in permitted} == {
         role: 403 for role in our_keys if role not in permitted
     }
-    assert status(their_keys[permitted[0]]) in (200, 204, 400, 409)
+    let_in = (404,) if "{id}" in route else (200, 204, 400, 409)
+    assert status(their_keys[permitted[0]]) in let_in
     assert state(ours) == before
     for role in permitted:
-        assert status(our_keys[role]) in (200, 204, 400, 409), role
+        assert status(our_keys[role]) in let_in, role
         if role == "auditor":
             before = state(ours)
             status(our_keys[role])

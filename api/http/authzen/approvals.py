@@ -1,0 +1,156 @@
+"""The Access Request and Approval profile, on the queue that `authorize` and `resolve` use.
+
+`authorize` both opens an approval and uses one up. Here those are different requests, so each first
+asks `decide` which of the two it would do.
+"""
+
+from narrowgate.api.client import wire
+from narrowgate.api.http.authzen.answers import answer, denial_end, is_requestable, permits, undeclared
+from narrowgate.api.http.authzen.questions import Asker, Question, read_question, required
+from narrowgate.graph import authorizing, times
+from narrowgate.graph.access.callers import Caller
+from narrowgate.graph.approval import Approval
+from narrowgate.graph.audit.logged import content_of
+from narrowgate.graph.decide import AUTHORIZE, CHECK, Answer, decide
+from narrowgate.graph.decision import Decision
+from narrowgate.graph.engine import Engine
+from narrowgate.graph.errors import InvalidInput
+from narrowgate.graph.names import parse_label
+from narrowgate.graph.policy.ruling import MUST_AUTHORIZE
+from narrowgate.graph.redaction import digest_of, long_names
+from narrowgate.graph.request import Request
+from narrowgate.graph.store.log import read_entry
+from narrowgate.graph.values import Json, digest
+
+_STATUSES = {"rejected": "denied", "used": "expired"}  # the others have the same name
+_RETRY_SECONDS = 5
+
+
+class ProfileError(Exception):
+    """One of the problems that the profile names."""
+
+    def __init__(self, status: int, reason: str, detail: str) -> None:
+        kind = f"urn:openid:authzen:access-request:error:{reason}"
+        self.problem = wire.problem(status, reason, detail, type=kind)
+
+
+def submit(engine: Engine, body: Json, asker: Asker) -> Approval:
+    """The approval for a denied call: the one that it has, or a new one."""
+    request = read_question(body, asker).request
+    evaluation_id, expires_at = (
+        required(body, f"denial.{key}", str) for key in ("evaluation_id", "expires_at")
+    )
+    with engine.reading() as now:
+        _verify_denial(engine, evaluation_id, expires_at, _foresee(engine, request, now, CHECK).record, now)
+        record = _foresee(engine, request, now, AUTHORIZE).record
+        approval_id = record.get("approval_id")
+        if approval_id is None and record["outcome"] == "approval_required":
+            decision = authorizing.authorize(engine, request)
+            if decision.outcome != "approval_required":
+                _give_back(engine, decision)
+            approval_id, record = decision.approval_id, decision.to_dict()
+        if approval_id is None:
+            raise ProfileError(400, "not_requestable", f"no approval can be asked for: {record['message']}")
+        return authorizing.find_approval(engine, approval_id)
+
+
+def find(engine: Engine, approval_id: str, caller: Caller) -> Approval:
+    with engine.reading():
+        approval = _look_up(engine, approval_id)
+    if approval is None or (caller.token is not None and approval.task != caller.token.task):
+        raise ProfileError(404, "unknown_task", "there is no such access request")
+    return approval
+
+
+def describe(approval: Approval, status_endpoint: str) -> Json:
+    status, end = _STATUSES.get(approval.state, approval.state), approval.to_dict()["expires_at"]
+    task = {"id": approval.id, "status": status, "status_endpoint": status_endpoint}
+    if status != "approved":
+        return {"task": task | {"expires_at": end} if status == "pending" else task}
+    granted = {"id": approval.id, "approved_at": approval.answers[-1]["at"], "approved_until": end}
+    return {"task": task, "result": {"mode": "reevaluate", "approval": granted}}
+
+
+def reevaluate(engine: Engine, question: Question) -> tuple[Decision, Json]:
+    """The id only says which approval the caller means. It counts only if it is this very call's."""
+    request = question.request
+    with engine.reading() as now:
+        foreseen = _foresee(engine, request, now, AUTHORIZE)
+        ruling, record = foreseen.ruling, foreseen.record
+        is_approved = ruling and ruling.goes_ahead and record.get("approval_id") == question.approval_id
+        if is_approved and permits(record["outcome"], question):
+            decision = authorizing.authorize(engine, request)
+            result = answer(decision, question, approval_used=decision.outcome != "approval_required")
+            if not result["decision"]:
+                _give_back(engine, decision)
+            return decision, result
+        decision = engine.check(request)
+        result = answer(decision, question)
+        context = result["context"]
+        if is_approved:
+            context.pop("access_request", None)
+            context |= undeclared([each for each in decision.constraints if each["name"] != MUST_AUTHORIZE])
+        elif "access_request" in context:
+            context |= _why_not(_look_up(engine, question.approval_id), request, foreseen)
+            if context["next_action"] != "request":
+                del context["access_request"]
+        if not result["decision"]:
+            context.setdefault("next_action", "none")
+        return decision, result
+
+
+def _why_not(approval: Approval | None, request: Request, foreseen: Answer) -> Json:
+    """For a call that needs an approval, and came with one that does not let it through."""
+    asked = foreseen.ruling.approval if foreseen.ruling else None
+    if approval is None or (approval.subject, approval.task) != (request.subject, request.task):
+        reason, message, next_action = "approval_unverifiable", "this subject has no such approval", "none"
+    elif asked is None:
+        reason, message, next_action = foreseen.record["reason"], foreseen.record["message"], "none"
+    elif approval.fingerprint != asked.fingerprint:
+        reason, message, next_action = "out_of_scope", "the approval is for another call", "request"
+    elif approval.state == "pending":
+        reason, message, next_action = "approval_pending", "the reviewers have not answered yet", "retry"
+    else:
+        reason, message, next_action = "approval_expired", f"the approval is {approval.state}", "request"
+    wait = {"retry_after": _RETRY_SECONDS} if next_action == "retry" else {}
+    return {"reason": reason, "message": message, "next_action": next_action, **wait}
+
+
+def _foresee(engine: Engine, request: Request, now: int, kind: str) -> Answer:
+    task = None if request.problem else engine.find_task(request.task)
+    return decide(engine.graph, request, task, now, engine.ledger.read, kind)
+
+
+def _give_back(engine: Engine, decision: Decision) -> None:
+    """Another process changed the answer after it was foreseen, and the caller will not make the call."""
+    if decision.outcome in ("allow", "allow_with_constraints"):
+        authorizing.settle(engine, decision.id, "failed", reconciling=False, evidence={})
+
+
+def _look_up(engine: Engine, approval_id: str | None) -> Approval | None:
+    try:
+        return engine.approvals.get(parse_label(approval_id))
+    except InvalidInput:
+        return None
+
+
+def _verify_denial(engine: Engine, evaluation_id: str, expires_at: str, submitted: Json, now: int) -> None:
+    entry = read_entry(engine.connection, engine.tenant, evaluation_id)
+    denied = content_of(entry) if entry and entry.kind in (CHECK, AUTHORIZE) else None
+    if entry is None or denied is None or _call_of(denied) != _call_of(submitted):
+        raise ProfileError(
+            400, "invalid_denial_binding", "denial.evaluation_id is not an evaluation of this call"
+        )
+    if not is_requestable(denied["outcome"], denied.get("approval_id")):
+        raise ProfileError(400, "not_requestable", "that evaluation did not ask for an approval")
+    if times.parse_moment(expires_at) != denial_end(entry.at):
+        raise ProfileError(400, "invalid_denial_binding", "denial.expires_at is not what the evaluation gave")
+    if now >= denial_end(entry.at):
+        raise ProfileError(410, "expired_denial", "the denial has expired; evaluate the call again")
+
+
+def _call_of(record: Json) -> str:
+    """The same for two records of one call, though only one may hold a long argument as its digest."""
+    args = record["args"] | {name: digest_of(record["args"][name]) for name in long_names(record["args"])}
+    names = [record[key] for key in ("subject", "action", "resource", "task")]
+    return digest([names, args, record.get("facts", {}).get("approval_binding"), record.get("malformed")])

@@ -1,0 +1,65 @@
+"""The names that a search tries. Whether one is allowed is never decided here."""
+
+import heapq
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import groupby
+from weakref import WeakKeyDictionary
+
+from narrowgate.graph.engine import Engine
+from narrowgate.graph.errors import InvalidInput
+from narrowgate.graph.live.tenant import TenantGraph
+from narrowgate.graph.names import parse_name
+from narrowgate.graph.request import Request
+from narrowgate.graph.rights.permissions import Permission
+
+# With the revision that they are of, so that each page of a search need not gather and sort them again.
+_known: WeakKeyDictionary[TenantGraph, tuple[int, list[str]]] = WeakKeyDictionary()
+
+
+def candidates(engine: Engine, sought: str, request: Request, after: str) -> Iterator[str]:
+    """In order, from just past `after`. Call it while reading; the iterator may be used later."""
+    graph = engine.graph
+    if sought == "action":
+        return iter(sorted(name for name in graph.tools if name > after))
+    prefix = getattr(request, sought).partition(":")[0] + ":"
+    if sought == "subject":
+        lists = [sorted(name for name in graph.members.graph if name.startswith(prefix))]
+    else:
+        lists = [_known_resources(graph), sorted(_named_by(engine, request))]
+    merged = heapq.merge(*(_tail(names, prefix, after) for names in lists))
+    return (name for name, _ in groupby(merged))
+
+
+def _tail(names: list[str], prefix: str, after: str) -> Iterator[str]:
+    for position in range(bisect_right(names, max(prefix, after)), len(names)):
+        if not names[position].startswith(prefix):
+            return
+        yield names[position]
+
+
+def _known_resources(graph: TenantGraph) -> list[str]:
+    if graph not in _known or _known[graph][0] != graph.revision:
+        names = {*graph.members.graph, *graph.containers.graph, *(f"tool:{name}" for name in graph.tools)}
+        names.update(_literals(grant for held in graph.grants.values() for grant in held.rules()))
+        # A relation model's objects need not be spelled as names are.
+        for name in {edge.target for edge in graph.relations.edges.values()} - names:
+            with suppress(InvalidInput):
+                names.add(parse_name(name))
+        _known[graph] = graph.revision, sorted(names)
+    return _known[graph][1]
+
+
+def _named_by(engine: Engine, request: Request) -> set[str]:
+    """What the scopes of the request's task name, and what its arguments do."""
+    task, tool = engine.find_task(request.task), engine.graph.tools.get(request.action)
+    names = set(_literals(p for hop in (task.chain if task else ()) for p in hop.scope.permissions))
+    with suppress(InvalidInput):
+        names.update(tool.resources(None, request.args) if tool else ())
+    return names
+
+
+def _literals(permissions: Iterable[Permission]) -> Iterator[str]:
+    stated = (permission.resources for permission in permissions if permission.resources is not None)
+    return (pattern.text for patterns in stated for pattern in patterns.all if pattern.is_literal)

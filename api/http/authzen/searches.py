@@ -1,0 +1,82 @@
+"""The three searches. A result is a name that makes the evaluation true, and is logged as that check."""
+
+import base64
+from collections.abc import Iterator
+from itertools import islice
+
+from narrowgate.api.http.authzen import limits
+from narrowgate.api.http.authzen.answers import answer, is_requestable, permits
+from narrowgate.api.http.authzen.candidates import candidates
+from narrowgate.api.http.authzen.questions import Asker, Question, fault, optional, read_question, required
+from narrowgate.api.http.metrics import Metrics
+from narrowgate.graph.decide import decide
+from narrowgate.graph.engine import Engine
+from narrowgate.graph.request import Request
+from narrowgate.graph.values import Json, digest
+
+_STAND_IN = "sought"  # for the id or the name that a search leaves out
+_AT_A_TIME = 200  # candidates, between which checks get their turn
+
+
+def search(engine: Engine, metrics: Metrics, sought: str, body: Json, asker: Asker) -> Json:
+    entity = {"name": _STAND_IN} if sought == "action" else required(body, sought, dict) | {"id": _STAND_IN}
+    question = read_question(body | {sought: entity}, asker)
+    request = question.request
+    asked = digest([sought, request._replace(trace_id=None), question.takes_obligations])[:32]
+    limit, after = _read_page(body, asked)
+    if request.problem is not None:
+        return _page([], "") | {"context": {"reason": "invalid_request", "message": request.problem}}
+    found = list(islice(_permitted(engine, sought, question, after), limit + 1))
+    results = []
+    for decision, call in zip(engine.check_many(found[:limit]), found, strict=False):
+        metrics.decisions(decision.outcome).inc()
+        if (answered := answer(decision, question))["decision"]:
+            results.append(_result(sought, getattr(call, sought), answered["context"].get("obligations")))
+    if len(found) <= limit:
+        return _page(results, "")
+    place = f"{asked} {limit} {getattr(found[limit - 1], sought)}"
+    return _page(results, base64.urlsafe_b64encode(place.encode()).decode())
+
+
+def _permitted(engine: Engine, sought: str, question: Question, after: str) -> Iterator[Request]:
+    request = question.request
+    with engine.reading():
+        names = candidates(engine, sought, request, after)
+    while calls := [request._replace(**{sought: name}) for name in islice(names, _AT_A_TIME)]:  # type: ignore[arg-type]
+        with engine.reading() as now:
+            task = engine.find_task(request.task)
+            records = [decide(engine.graph, call, task, now, engine.ledger.read).record for call in calls]
+        for call, record in zip(calls, records, strict=True):
+            outcome = record["outcome"]
+            if permits(outcome, question) and not is_requestable(outcome, record.get("approval_id")):
+                yield call
+
+
+def _read_page(body: Json, asked: str) -> tuple[int, str]:
+    """The page's size, and the last result before it. A token grants nothing, so it is not signed."""
+    limit, token = optional(body, "page.limit", int), optional(body, "page.token", str)
+    if limit is not None and limit < 0:
+        raise fault("page.limit", "cannot be negative")
+    size = min(limit or limits.SEARCH_RESULTS, limits.SEARCH_RESULTS)
+    if not token:
+        return size, ""
+    try:
+        first_asked, digits, after = base64.b64decode(token, "-_", validate=True).decode().split(" ", 2)
+        first_size = int(digits)
+    except ValueError:
+        first_size = 0
+    if not 0 < first_size <= limits.SEARCH_RESULTS:
+        raise fault("page.token", "is not one that a page gave")
+    if first_asked != asked or (limit and size != first_size):
+        raise fault("page.token", "is for another search; between pages, only the token may change")
+    return first_size, after
+
+
+def _result(sought: str, name: str, obligations: list[Json] | None) -> Json:
+    kind, _, id = name.partition(":")
+    result: Json = {"name": name} if sought == "action" else {"type": kind, "id": id}
+    return result | {"context": {"obligations": obligations}} if obligations else result
+
+
+def _page(results: list[Json], token: str) -> Json:
+    return {"page": {"next_token": token, "count": len(results)}, "results": results}
