@@ -62,23 +62,24 @@ MUTANTS = {
 # fmt: on
 
 
-def _run_pytest(folder, selection):
+def _run_pytest(folder, selection, profile):
     sys.path.insert(0, str(folder))
-    os.environ |= {"HYPOTHESIS_PROFILE": "mutants", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    sys.dont_write_bytecode = True  # or a mutant of the same size might outlive its source
+    os.environ |= {"HYPOTHESIS_PROFILE": profile, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     options = ["-x", "--tb=no", "-p", "no:cacheprovider", "-k", selection]
     with redirect_stdout(io.StringIO()):
         code = pytest.main([str(ROOT / "tests" / "properties"), *options])
     sys.exit(FAILED if code == pytest.ExitCode.TESTS_FAILED else code)
 
 
-def run_properties(folder, selection):
+def run_properties(folder, selection, profile="mutants"):
     """0 if they pass, or FAILED, with the package in `folder` in place of the installed one."""
     context = multiprocessing.get_context("forkserver")
     # Importing these takes longer than catching most mutants.
     context.set_forkserver_preload(
         ["hypothesis.stateful", "pytest", "networkx", "sqlmodel", "alembic.command"]
     )
-    process = context.Process(target=_run_pytest, args=(folder, selection))
+    process = context.Process(target=_run_pytest, args=(folder, selection, profile))
     process.start()
     process.join()
     return process.exitcode
@@ -91,7 +92,11 @@ def fate(folder, file, old, new, selection):
         return "NO LONGER APPLIES"
     path.write_text(source.replace(old, new))
     try:
-        return {0: "SURVIVED", FAILED: "caught"}.get(run_properties(folder, selection), "DID NOT RUN")
+        # The examples shift with the source, so a mutant may slip past one short run by luck.
+        for profile, caught in (("mutants", "caught"), ("more-mutants", "caught, with more")):
+            if code := run_properties(folder, selection, profile):
+                return caught if code == FAILED else "DID NOT RUN"
+        return "SURVIVED"
     finally:
         path.write_text(source)
 
@@ -107,7 +112,7 @@ def main(names):
         if run_properties(folder, " or ".join({f"({mutant[-1]})" for mutant in chosen.values()})):
             sys.exit("the properties fail with no mutant")
         for name, mutant in chosen.items():
-            caught += (result := fate(folder, *mutant)) == "caught"
+            caught += (result := fate(folder, *mutant)).startswith("caught")
             print(f"{name:28} {result:18} {mutant[-1]}", flush=True)
     print(f"{caught} of {len(chosen)} caught")
     return int(caught < len(chosen))

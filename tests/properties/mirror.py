@@ -337,9 +337,9 @@ class Mirror:
             self.seen[f"refused {reason}"] += 1
         return bool(reason)
 
-    def start(self, rng):
+    def start(self, rng, ttl=None):
         principal, agent, scope = rng.choice(PEOPLE), rng.choice(AGENTS), self.any_scope(rng)
-        origin, ttl = rng.choice([None, None, None, "system"]), rng.choice([None, None, None, 60])
+        origin, ttl = rng.choice([None, None, None, "system"]), ttl or rng.choice([None, None, None, 60])
         task, left = self.new_id(), rng.choice([8, 8, 8, 3])
         fields = {"principal": principal, "agent": agent, "scope": scope, "id": task, "max_handoffs": left}
 
@@ -363,6 +363,8 @@ class Mirror:
         world, parent = self.world, self.any_task(rng)
         if parent is None:
             return self.start(rng)
+        if careful and chance(rng, 70):
+            parent = list(world.tasks)[-1]
         chain, task, to, scope = world.chain(parent), self.new_id(), rng.choice(AGENTS), self.any_scope(rng)
         by = chain[-1]["agent"] if careful or chance(rng, 93) else rng.choice(AGENTS)
         ends = rng.choice([{}, {}, {}, {}, {"ttl": 40}, {"ttl": 2 * HOUR}, {"expires_at": world.now + 70}])

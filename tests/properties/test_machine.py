@@ -7,11 +7,20 @@ from hypothesis import settings
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from narrowgate.graph import times
-from tests.properties.mirror import HOUR, Mirror, moment
+from tests.properties.mirror import HOUR, Mirror, dated, moment
 from tests.properties.relations import RelatedMirror
+from tests.properties.support import run_until_covered
 from tests.properties.worlds import AGENTS, GROUPS, PEOPLE, TOOLS, chance, randoms
 
 EVERYTHING = [{"actions": list(TOOLS), "resources": ["*"]}]
+DENIALS = [
+    *["invalid_request", "unknown_tool", "unknown_argument", "resource_mismatch", "task_required"],
+    *["unknown_task", "not_assignee", "task_closed", "task_expired", "not_member", "banned"],
+    *["outside_scope", "no_grant"],
+]
+# A machine that only ever saw denials would prove nothing.
+WANTED = {"allowed after 3 handoffs": 30, "allowed after 4 handoffs": 10}
+WANTED |= dict.fromkeys([*DENIALS, "loaded", "planted", "refused widens_scope"], 1)
 
 
 class Machine(RuleBasedStateMachine):
@@ -24,6 +33,7 @@ class Machine(RuleBasedStateMachine):
         self.rng, self.mirror = rng, self.kind(rng, self.url, seen=self.seen)
         self.other = self.mirror.open()
         self.mirror.furnish(rng)
+        self.spoil_a_call(rng)
 
     def teardown(self):
         if self.mirror:
@@ -56,6 +66,41 @@ class Machine(RuleBasedStateMachine):
         self.write(rng)
         self.mirror.gate.close()
         self.mirror.gate = self.mirror.open()
+
+    @rule(rng=randoms)
+    def spoil_a_call(self, rng):
+        """Bring about the denials that random writes seldom do, and leave the tenant in working order."""
+        rng, mirror, world = self.reseed(rng), self.mirror, self.mirror.world
+        if (task := mirror.any_task(rng)) is None:
+            return
+        action, resource, args = rng.choice(mirror.favourites)
+
+        def ask(task, **extra):
+            mirror.agree((world.tasks[task]["agent"], action, resource, task, args | extra))
+
+        for extra in ({}, {"extra": 1}, {"id": "9", "path": "/z", "paths": ["/z"]}, {"paths": ["/z"]}):
+            ask(task, **extra)
+        for other in (None, "task:none", task):
+            mirror.agree((rng.choice(AGENTS), action, resource, other, args))
+        link = rng.choice(world.chain(task))
+        holder = rng.choice([link["agent"], link.get("principal", link["agent"])])
+        if (membership := (holder, "member", world.tenant)) in mirror.keys("member"):
+            mirror.gate.remove(*membership)
+            mirror.end(membership)
+            ask(task)
+        mirror.add(membership, {})
+        ban = {"to": holder, "actions": [action], "resources": [resource], "expires_at": world.now + 10}
+        mirror.gate.ban(id=(name := f"b{rng.getrandbits(40)}"), **dated(ban))
+        mirror.put((None, "ban", name), ban)
+        ask(task)
+        brief = mirror.new_id()
+        mirror.start(rng, ttl=10)
+        if brief in world.tasks and chance(rng, 40):
+            mirror.gate.close_task(brief)
+            world.tasks[brief]["closed"] = True
+        world.now += 10
+        ask(task)
+        ask(brief if brief in world.tasks else task)
 
     @rule(rng=randoms)
     def plant(self, rng):
@@ -118,11 +163,9 @@ class Machine(RuleBasedStateMachine):
 def test_no_delegation_ever_widens(new_store, kind, share):
     seen = Counter()
     runs = settings(max_examples=int(settings().max_examples * share), stateful_step_count=30)
-    run_state_machine_as_test(lambda: Machine(kind, new_store(), seen), settings=runs)
-    print(*sorted(seen.items()), sep="\n")
-    # A machine that only ever saw denials would prove nothing.
-    assert seen["allowed after 3 handoffs"] >= 30 and seen["allowed after 4 handoffs"] >= 10
-    denials = ["invalid_request", "unknown_tool", "unknown_argument", "resource_mismatch", "task_required"]
-    denials += ["unknown_task", "not_assignee", "task_closed", "task_expired", "not_member", "banned"]
-    wanted = [*denials, "outside_scope", "no_grant", "loaded", "planted", "refused widens_scope"]
-    assert [name for name in wanted if not seen[name]] == []
+    run_until_covered(
+        lambda: Machine(kind, new_store(), seen),
+        seen,
+        WANTED,
+        lambda machine: run_state_machine_as_test(machine, settings=runs),
+    )

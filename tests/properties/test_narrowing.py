@@ -12,7 +12,7 @@ from hypothesis import given
 from narrowgate import Gate, Refused
 from tests import reference
 from tests.properties import worlds
-from tests.properties.support import share
+from tests.properties.support import run_until_covered, share
 from tests.properties.worlds import chance, randoms, some
 
 
@@ -248,11 +248,10 @@ def test_a_handoff_is_refused_just_when_it_widens(name):
             for _ in range(12):
                 chain = [universe.scope(rng, most=4)]
                 chain += [universe.scope(rng, chain[0])] if chance(rng, 35) else []
-                child = universe.scope(rng, chain[-1], most=2)
+                child = chain[-1] if chance(rng, 8) else universe.scope(rng, chain[-1], most=2)
                 seen[verify(universe, world, chain, child, hand_off(gate, chain, child))] += 1
 
-    holds()
-    assert min(seen[kind] for kind in ("widens", "narrows", "same")) >= 5, seen
+    run_until_covered(holds, seen, dict.fromkeys(["widens", "narrows", "same"], 5))
 
 
 def verify(universe, world, chain, child, answer):

@@ -7,7 +7,7 @@ from hypothesis import given
 
 from narrowgate import Gate, Refused
 from tests.properties.mirror import Mirror
-from tests.properties.support import share
+from tests.properties.support import run_until_covered, share
 from tests.properties.worlds import AGENTS, TOOLS, chance, randoms, some
 
 STRICTNESS = ["allow", "allow_with_constraints", "approval_required", "deny"]
@@ -77,7 +77,7 @@ def test_no_set_of_bundles_allows_what_the_graph_denies(rng):
 def test_before_approvals_a_child_is_never_treated_more_leniently_than_its_parent():
     seen = Counter()
 
-    @share(0.2)
+    @share(0.5)
     @given(randoms)
     def holds(rng):
         with Mirror(rng) as mirror:
@@ -93,8 +93,7 @@ def test_before_approvals_a_child_is_never_treated_more_leniently_than_its_paren
                         )
                         seen[str(above.outcome)] += 1
 
-    holds()
-    assert all(seen[outcome] >= 3 for outcome in STRICTNESS), seen
+    run_until_covered(holds, seen, dict.fromkeys(STRICTNESS, 3))
 
 
 def test_spending_never_passes_a_limit_on_the_chain(new_store):
@@ -135,8 +134,7 @@ def test_spending_never_passes_a_limit_on_the_chain(new_store):
                     if status == "failed":
                         spent -= Counter({key: value for key, value in charges.items() if key[1] != "steps"})
 
-    holds()
-    assert seen["granted", True] >= 10 and seen["budget_exceeded", True] >= 10
+    run_until_covered(holds, seen, {("granted", True): 10, ("budget_exceeded", True): 10})
 
 
 def plant_budgets(rng, gate):

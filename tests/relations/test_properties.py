@@ -9,7 +9,7 @@ from functools import cache
 from itertools import product
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from narrowgate.graph.relations import RelationTuple, Undecided, list_objects, list_users, prove, queries
@@ -133,7 +133,6 @@ def one_direction(request, monkeypatch):
 
 
 @pytest.mark.usefixtures("one_direction")
-@settings(max_examples=100, derandomize=True, deadline=None)
 @given(world=WORLDS, userset=st.sampled_from(USERSETS))
 def test_checks_and_object_lists_agree_with_the_naive_evaluator_and_proofs_suffice(world, userset):
     expressions, tuples = world[0], world[1] + world[2]
@@ -152,7 +151,6 @@ def test_checks_and_object_lists_agree_with_the_naive_evaluator_and_proofs_suffi
             assert attempt(list_objects, model, index, user, relation, "doc") == expected
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
 @given(WORLDS)
 def test_a_list_of_users_covers_exactly_those_for_whom_the_relation_holds(world):
     model, index = model_of(world[0]), index_of(*world[1], *world[2])
