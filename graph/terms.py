@@ -36,7 +36,7 @@ class Terms:
     binding: CredentialBinding | None = None
     """The one that its owner has, if it is of that type."""
     mcp: Json | None = None
-    """Of the server: `blocked`, `urls`, `catalog_cache_ttl_ms`, `share_public_catalog`."""
+    """Of the server: `blocked`, `urls`, `auth_modes`, `catalog_cache_ttl_ms`, `share_public_catalog`."""
     reads_output: bool = False
 
     def to_dict(self) -> Json:
@@ -98,6 +98,10 @@ def _held(
 def _registry(bundles: list[Bundle], server: str) -> Json:
     policies = [bundle.tool_policy.mcp for bundle in bundles if bundle.tool_policy.mcp]
     entries = [policy.approved_servers.get(server) for policy in policies]
+    modes = {
+        (entry and entry.mcp_auth_mode) or policy.mcp_auth_mode
+        for entry, policy in zip(entries, policies, strict=True)
+    }
     ttls = [policy.catalog_cache_ttl_ms for policy in policies] or [0]
     ttls += [
         entry.catalog_cache_ttl_ms
@@ -110,6 +114,7 @@ def _registry(bundles: list[Bundle], server: str) -> Json:
             server not in p.approved_servers and p.shadow_mcp_handling == "deny" for p in policies
         ),
         "urls": sorted({entry.url for entry in entries if entry and entry.url}),
+        "auth_modes": sorted(filter(None, modes)),
         "catalog_cache_ttl_ms": min(ttls),
         "share_public_catalog": bool(policies) and all(policy.share_public_catalog for policy in policies),
     }

@@ -64,14 +64,15 @@ def objection_to(call: ToolCall, terms: Terms) -> Objection | None:
             )
         if call.credentials is None:
             return Objection("credential_unavailable", f"nothing here can supply {wanted}")
+    # A secret may also be in the server's own settings. Nothing here holds a client certificate.
+    at_hand = terms.binding.credential_type if terms.binding else "secret"
+    for mode in terms.mcp["auth_modes"] if terms.mcp else ():
+        if mode not in ("none", at_hand):
+            return Objection(
+                "mcp_auth_mode_mismatch", f"the registry wants {mode} for the server of {call.action}"
+            )
     if terms.capability is None:
         return None
-    mode = terms.capability.get("mcp", {}).get("mcp_auth_mode") if terms.mcp else None
-    # A secret may also be in the server's own settings. Nothing here holds a client certificate.
-    if mode not in (None, "none", terms.binding.credential_type if terms.binding else "secret"):
-        return Objection(
-            "mcp_auth_mode_mismatch", f"the registry wants {mode} for the server of {call.action}"
-        )
     allowed = terms.capability["allowed_egress"]
     if call.address is not None and not _may_reach(allowed, call.address):
         return Objection("egress_not_allowed", f"the server of {call.action} is outside its allowed egress")

@@ -1,7 +1,7 @@
 """What a guarded call raises in place of running. Each reads as one line that a model can act on."""
 
 from narrowgate.graph.decision import Decision
-from narrowgate.graph.errors import NarrowgateError
+from narrowgate.graph.errors import NarrowgateError, Unavailable
 
 
 class Denied(NarrowgateError):
@@ -31,3 +31,7 @@ class ApprovalRequired(NarrowgateError):
             f"Approval required ({self.approval_id}): {self.decision.message}. "
             "Repeat the same call once it is approved."
         )
+
+
+class Unrecorded(Unavailable):
+    """The gate was lost after the tool had started, so a retry could repeat its effect."""

@@ -1,8 +1,9 @@
 """The one enforcement routine. Guards, adapters, plans and the gateway all run their tools through it."""
 
+import asyncio
 import json
 import traceback
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -12,16 +13,19 @@ from pydantic_core import to_json
 from narrowgate.api.enforce import conditions
 from narrowgate.api.enforce.calls import Permit, Resolver, ToolCall
 from narrowgate.api.enforce.conditions import MAX_OUTPUT, TIMEOUT, Objection
-from narrowgate.api.enforce.errors import ApprovalRequired, Denied
+from narrowgate.api.enforce.errors import ApprovalRequired, Denied, Unrecorded
 from narrowgate.api.enforce.waiting import AWAITING, BLOCKING, Blocking, finish
 from narrowgate.graph.credentials import CredentialBinding
 from narrowgate.graph.decision import Decision
-from narrowgate.graph.errors import InvalidInput, NarrowgateError
+from narrowgate.graph.errors import InvalidInput, NarrowgateError, Unavailable
 from narrowgate.graph.policy.ruling import MUST_AUTHORIZE
 from narrowgate.graph.terms import Terms
 from narrowgate.graph.values import Json, parse_object
 
 T = TypeVar("T")
+_UNREADABLE = Objection(
+    "output_unreadable", "policy must read it, and an iterator cannot be read; return a list"
+)
 
 
 def enforce(gate: Any, call: ToolCall, tool: Callable[[Permit], T]) -> T:
@@ -52,6 +56,7 @@ class Enforcement:
         self.gate, self.call, self.wait = gate, call, wait
         self.evidence: Callable[[], Json] = dict  # what to log with a success
         self.status: str | None = None  # what was recorded, once the call was authorized
+        self._is_authorized = self._is_running = False
 
     async def preview(self, objection: Objection | None = None) -> Decision:
         """Check the call, spending nothing. Raises Denied unless it would run, or wait for approval."""
@@ -61,40 +66,62 @@ class Enforcement:
     async def authorize(self) -> Decision:
         objection = await self._read_terms()
         # A call that will be refused anyway must not use up an approval, or open one.
-        decision = await self._ask(objection, spends=objection is None)
+        asking = self._ask(objection, spends=objection is None)
+        try:
+            decision = await self.wait.see_through(asking)
+        except asyncio.CancelledError:
+            if self._is_authorized:  # left open, it would hold its charges and its key for good
+                await self.complete("failed", error="CancelledError")
+            raise
         if decision.outcome == "approval_required":
             raise ApprovalRequired(decision)
         return decision
 
     async def run(self, tool: Callable[[Permit], Any]) -> Any:
         decision = await self.authorize()
-        capability = decision.capability or {}
-        seconds = conditions.tightest(TIMEOUT, decision.constraints, capability.get(TIMEOUT))
+        seconds = conditions.tightest(TIMEOUT, decision.constraints, (decision.capability or {}).get(TIMEOUT))
         permit = Permit(decision, deepcopy(dict(self.call.args)), seconds, sent=False)
-        is_write, result = capability.get("mode") != "read", None
         try:
-            objection = await self._last_look(permit)
-            if objection is None:
-                permit.sent = True
-                result = await self.wait.run(tool, permit, seconds)
-        except BaseException as error:
-            why = error.reason if isinstance(error, Denied) else type(error).__name__
-            await self.complete("unknown" if is_write and permit.sent else "failed", error=why)
-            if not (
-                isinstance(error, Exception) and _shows(permit, "".join(traceback.format_exception(error)))
-            ):
+            return await self._run_permitted(tool, permit)
+        except Exception as error:
+            if not (permit.credential and _shows(permit, "".join(traceback.format_exception(error)))):
                 raise
             failure = f"{decision.action} raised {type(error).__name__}, whose text would show its credential"
-        else:
-            if objection:
-                await self.complete("failed", **objection._asdict())
-                raise Denied(decision, *objection)
-            if permit.is_error:
-                await self.complete("unknown" if is_write and permit.sent else "failed", error="error result")
-            else:
-                await self.complete("succeeded")
-            return await self._release(result, permit, is_write)
         raise NarrowgateError(failure)  # outside the handler, so that it has no context to print
+
+    async def _run_permitted(self, tool: Callable[[Permit], Any], permit: Permit) -> Any:
+        def watched(permit: Permit) -> Any:
+            try:
+                return tool(permit)
+            finally:
+                self._is_running = False
+
+        result, error = None, None
+        try:
+            if (objection := await self._last_look(permit)) is None:
+                permit.sent = self._is_running = True
+                result = await self.wait.run(watched, permit, permit.timeout)
+        except BaseException as raised:
+            objection, error = None, raised
+        if objection:
+            await self.complete("failed", **objection._asdict())
+            raise Denied(permit.decision, *objection)
+        is_write = (permit.decision.capability or {}).get("mode") != "read"
+        # A thread that outlives its timeout may send yet, whatever its permit says now.
+        is_in_doubt = is_write and (self._is_running or permit.sent)
+        try:
+            if error is None and not permit.is_error:
+                await self.complete("succeeded")
+            else:
+                await self.complete("unknown" if is_in_doubt else "failed", error=_cause(error))
+            if error is None:
+                return await self._release(result, permit, is_write)
+        except Unavailable as lost:
+            if not is_in_doubt:
+                raise
+            message = f"{permit.decision.action} may have had its effect, but the gate was lost meanwhile"
+            raise Unrecorded(message) from lost
+        raise error
 
     async def complete(self, status: str, **evidence: Any) -> None:
         self.status = status
@@ -107,7 +134,9 @@ class Enforcement:
         self.terms = await self.wait.call(
             self.gate.terms, call.subject, call.action, call.task, server=server
         )
-        return None if self.is_malformed else conditions.objection_to(call, self.terms)
+        if self.is_malformed:
+            return Objection("invalid_request", "the arguments are not JSON within the limits")
+        return conditions.objection_to(call, self.terms)
 
     async def _ask(self, objection: Objection | None, *, spends: bool) -> Decision:
         ask = self.gate.authorize if spends else self.gate.check
@@ -125,6 +154,7 @@ class Enforcement:
             else:
                 await self.complete("failed", **objection._asdict())
             raise Denied(decision, *objection)
+        self._is_authorized = spends and decision.outcome != "approval_required"
         return decision
 
     async def _last_look(self, permit: Permit) -> Objection | None:
@@ -151,7 +181,9 @@ class Enforcement:
         """The output checkpoint, and the constraints of both decisions."""
         call, constraints = self.call, permit.decision.constraints
         result = self._applied(result, constraints)
-        text = _text(result) if permit.credential or self.terms.reads_output else ""
+        text, is_whole = _text(result) if permit.credential or self.terms.reads_output else ("", True)
+        if self.terms.reads_output and not is_whole:
+            raise await self._withheld(_UNREADABLE)
         if _shows(permit, text):
             raise await self._withheld(Objection("secret_in_output", "it holds the call's credential"))
         # A result is the user's data: it goes to the gate, and so to the log, only where a rule reads it.
@@ -170,10 +202,13 @@ class Enforcement:
             raise await self._withheld(objection)
         result = self._applied(result, verdict.constraints)
         most = conditions.tightest(MAX_OUTPUT, [*constraints, *verdict.constraints])
-        if most is not None and len(_text(result).encode(errors="replace")) > most:
-            raise await self._withheld(
-                Objection("output_too_large", f"it is over {most} bytes; ask for less")
-            )
+        if most is not None:
+            text, is_whole = _text(result)
+            if not is_whole:
+                raise await self._withheld(_UNREADABLE)
+            if len(text.encode(errors="replace")) > most:
+                message = f"it is over {most} bytes; ask for less"
+                raise await self._withheld(Objection("output_too_large", message))
         return result
 
     def _applied(self, result: Any, constraints: list[Json]) -> Any:
@@ -203,19 +238,30 @@ async def resolve(
     return (secret, scopes) if isinstance(secret, str) and secret else (None, None)
 
 
-def _text(result: Any) -> str:
+def _cause(error: BaseException | None) -> str:
+    """For the log, so never the error's own text."""
+    if error is None:
+        return "error result"
+    return error.reason if isinstance(error, Denied) else type(error).__name__
+
+
+def _text(result: Any) -> tuple[str, bool]:
+    """The result as text, and whether that is all of it: an iterator's items are yet to come."""
     if isinstance(result, str):
-        return result
+        return result, True
+    unknown = [result]
+
+    def plain(value: Any) -> Any:
+        unknown.append(value)
+        is_model = hasattr(value, "__pydantic_serializer__") or hasattr(value, "__dataclass_fields__")
+        return json.loads(to_json(value, fallback=repr)) if is_model else repr(value)
+
     try:
         # Not pydantic's own reading of unknown types, which would use up an iterator.
-        return json.dumps(result, ensure_ascii=False, default=_plain)
+        text = json.dumps(result, ensure_ascii=False, default=plain)
     except (TypeError, ValueError):
-        return repr(result)
-
-
-def _plain(value: Any) -> Any:
-    is_model = hasattr(value, "__pydantic_serializer__") or hasattr(value, "__dataclass_fields__")
-    return json.loads(to_json(value, fallback=repr)) if is_model else repr(value)
+        text = repr(result)
+    return text, not any(isinstance(value, Iterator | AsyncIterator) for value in unknown)
 
 
 def _shows(permit: Permit, text: str) -> bool:

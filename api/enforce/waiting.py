@@ -24,7 +24,12 @@ class Blocking:
         return result
 
     async def record(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return await self.call(function, *args, **kwargs)
+        """What came of a call is written down even if its caller is cancelled."""
+        return await self.see_through(self.call(function, *args, **kwargs))
+
+    async def see_through(self, work: Coroutine[Any, Any, T]) -> T:
+        """A cancellation takes effect only once `work` has ended."""
+        return await work
 
     async def run(self, tool: Callable[[Any], Any], permit: Any, seconds: float | None) -> Any:
         if seconds is None:
@@ -51,9 +56,16 @@ class Awaiting(Blocking):
         result = await asyncio.to_thread(function, *args, **kwargs)
         return await result if inspect.isawaitable(result) else result
 
-    async def record(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """What came of a call is written down even if its caller is cancelled."""
-        return await asyncio.shield(self.call(function, *args, **kwargs))
+    async def see_through(self, work: Coroutine[Any, Any, T]) -> T:
+        task, cancellation = asyncio.create_task(work), None
+        while not task.done():  # an AnyIO scope cancels again at every await
+            try:
+                await asyncio.wait([task])
+            except asyncio.CancelledError as error:
+                cancellation = error
+        if cancellation:
+            raise cancellation from None if task.cancelled() else task.exception()
+        return task.result()
 
     async def run(self, tool: Callable[[Any], Any], permit: Any, seconds: float | None) -> Any:
         try:

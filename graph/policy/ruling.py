@@ -183,12 +183,14 @@ def _merged_terms(ruling: Ruling) -> ApprovalTerms:
 
 
 def capability_of(bound: Bound, action: str) -> Json | None:
-    """The catalog's entry. Where there are several, the shortest timeout and the common egress stand."""
+    """The catalog's entry. Of several, the strictest mode, scopes, timeout and egress stand."""
     merged: Json | None = None
     for bundle, _ in bound:
         entry = bundle.capability(action)
         if merged and entry:
             entry |= merged | {
+                "mode": entry["mode"] if merged["mode"] == "read" else merged["mode"],
+                "required_scopes": list(dict.fromkeys(merged["required_scopes"] + entry["required_scopes"])),
                 "timeout_seconds": min(merged["timeout_seconds"], entry["timeout_seconds"]),
                 "allowed_egress": [
                     host for host in merged["allowed_egress"] if host in entry["allowed_egress"]

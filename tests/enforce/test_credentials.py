@@ -37,7 +37,7 @@ class Desk:
 
     def tool(self, ticket, *, permit, **more):
         self.ran.append((permit.decision.action, permit.credential.rpartition("/")[2]))
-        return f"ticket {ticket}"
+        return f"ticket {ticket} for {self.ran[-1][1]}"
 
     def of(self, person):
         return self.gate.acting("agent:bot", f"task:{person}")
@@ -78,7 +78,7 @@ def test_credential_2_users_of_one_connection_are_kept_apart_whatever_the_argume
     for person in ("alice", "bob"):
         bind(desk.gate, f"user:{person}")
         with desk.of(person):
-            desk.read(1)
+            assert desk.read(1) == f"ticket 1 for {person}-key"
     with desk.of("bob"):
         assert desk.denial(desk.read, 1, user_id="alice") == "unknown_argument"
         assert desk.denial(desk.read, 1, requester_id="alice") == "requester_principal_mismatch"
@@ -99,23 +99,27 @@ def test_credential_3_no_fallback_to_a_shared_credential_and_consent_is_no_appro
     assert desk.resolved == desk.ran == []
 
 
-def test_credential_4_nothing_is_reused_after_a_pause_if_the_caller_or_the_access_changed():
-    desk = Desk(approval="manager")
+def test_credential_4_nothing_is_reused_after_a_pause_if_the_caller_or_the_access_changed(tmp_path):
+    desk = Desk(approval="manager", url=tmp_path / "store.db")
     for person in ("alice", "bob"):
         bind(desk.gate, f"user:{person}")
     with desk.of("alice"):
         approve(desk.gate, approved := desk.pause())
     with desk.of("bob"):
         assert desk.pause() != approved
-    elsewhere = Desk(approval="manager")
+    elsewhere = Desk(approval="manager", url=tmp_path / "store.db", tenant="globex")  # the same names
     with elsewhere.of("alice"):
         assert desk.denial(elsewhere.write, 1) == "credential_missing"
+        bind(elsewhere.gate, "user:alice")
+        assert elsewhere.pause() != approved
     with desk.of("alice"):
         desk.gate.unbind_credential("desk", "user:alice")
         assert desk.denial(desk.write, 1) == "credential_missing"
         bind(desk.gate, "user:alice", effective_principal_ref="desk:admin")
         assert desk.pause() != approved
-    assert desk.resolved == []
+        assert desk.resolved == elsewhere.resolved == []
+        bind(desk.gate, "user:alice")
+        desk.write(1)  # with all as it was, the approval is good
 
 
 def test_credential_5_a_shared_account_is_audited_with_requester_and_effective_principal_apart():
@@ -144,7 +148,7 @@ def test_oauth_1_with_read_rights_only_the_summary_is_made_and_the_result_is_par
         result = run_plan([Step(desk.read, 1), write], optional=[write])
     assert (result.status, result.results, desk.ran) == (
         "partial",
-        ["ticket 1", None],
+        ["ticket 1 for alice-key", None],
         [("read", "alice-key")],
     )
     assert outcomes(desk.gate) == ["succeeded", "partial"]

@@ -108,6 +108,10 @@ def test_compound_5_an_approval_is_for_one_plan_and_a_swapped_zone_needs_a_new_o
     with pytest.raises(ApprovalRequired) as second:
         cloud.deploy("two")  # the approved step itself is unchanged
     assert second.value.approval_id != first.value.approval_id and cloud.effects == []
+    narrow = cloud.gate.start_task(principal="user:alice", agent="agent:bot", scope="update")
+    acting = ("agent:bot", narrow)  # Alice has every right, but this task does not
+    with pytest.raises(Denied, match="outside_scope"):
+        run_plan([cloud.step("update", acting, worker="a"), cloud.step("route", acting, zones=["one"])])
     assert cloud.deploy("one").results == ["update", "route"]
     evidence = cloud.evidence()
     assert (evidence["status"], evidence["policy_version"]) == ("complete", "rules@1")

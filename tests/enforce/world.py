@@ -5,13 +5,13 @@ from narrowgate import Gate
 SECRET = "s3cr3t-planted-9f41"
 
 
-def world(tools, *, url=None, clock=None, **bundle):
+def world(tools, *, url=None, clock=None, tenant="acme", **bundle):
     """Alice and Bob each have a task for agent:bot, with every tool; Meg approves."""
-    gate = Gate(url, clock=clock)
+    gate = Gate(url, tenant=tenant, clock=clock)
     people = ["user:alice", "user:bob"]
     gate.load(
         {
-            "tenant": "acme",
+            "tenant": tenant,
             "principals": [*people, "user:meg", "agent:bot", "agent:helper"],
             "groups": {"group:manager": ["user:meg"]},
             "tools": tools,

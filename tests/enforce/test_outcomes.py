@@ -1,0 +1,138 @@
+"""What is recorded, and what the caller is told, when a call is cut short or its record cannot be made."""
+
+import asyncio
+import threading
+import traceback
+
+import anyio
+import pytest
+
+from narrowgate import NarrowgateError, Unavailable
+from narrowgate.api.enforce import Denied, ToolCall, aenforce, enforce
+from tests.enforce.test_guard import CATALOG, TOOLS, call, refusal
+from tests.enforce.world import SECRET, bind, entry, needs, outcomes, rule, world
+
+PAYMENT = {"order": 1, "idempotency_key": "once"}
+
+
+def test_a_sync_write_that_times_out_before_it_sends_may_send_yet():
+    gate = world(TOOLS, control_checkpoints=rule("tool_execution", "true", "constrain", timeout_seconds=0.2))
+    release = threading.Event()
+
+    def connects_slowly(permit):
+        permit.sent = False
+        release.wait()
+
+    with pytest.raises(TimeoutError):
+        call(gate, "pay", PAYMENT, connects_slowly)
+    release.set()
+    assert outcomes(gate) == ["unknown"]
+    assert refusal(gate, "pay", PAYMENT).reason == "side_effect_unknown"
+
+
+def test_a_tools_own_timeout_before_it_sends_is_a_failure():
+    gate = world(TOOLS, capabilities=CATALOG)
+
+    def cannot_connect(permit):
+        permit.sent = False
+        raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        call(gate, "pay", PAYMENT, cannot_connect)
+    assert outcomes(gate) == ["failed"]
+
+
+@pytest.mark.parametrize("canceller", ["asyncio", "anyio"])
+@pytest.mark.parametrize(("during", "status"), [("authorize", "failed"), ("tool", "unknown")])
+def test_a_cancelled_call_is_settled_before_its_caller_goes_on(monkeypatch, canceller, during, status):
+    gate, ran = world(TOOLS), []
+    authorize = gate.authorize
+
+    async def attempt():
+        loop, cancelled = asyncio.get_running_loop(), threading.Event()
+        with anyio.CancelScope() as scope:
+            cancel = scope.cancel if canceller == "anyio" else asyncio.current_task().cancel
+
+            def cancelling(*args, **kwargs):
+                loop.call_soon_threadsafe(lambda: (cancel(), loop.call_soon(cancelled.set)))
+                cancelled.wait()
+                return authorize(*args, **kwargs)
+
+            async def tool(permit):
+                ran.append(True)
+                cancel()
+                await asyncio.Event().wait()
+
+            if during == "authorize":
+                monkeypatch.setattr(gate, "authorize", cancelling)
+            with pytest.raises(asyncio.CancelledError):
+                await aenforce(gate, ToolCall("agent:bot", "pay", "task:alice", PAYMENT), tool)
+        return outcomes(gate)
+
+    assert (asyncio.run(attempt()), bool(ran)) == ([status], during == "tool")
+
+
+def test_a_tool_is_a_write_if_any_bundle_says_so():
+    gate = world(TOOLS, capabilities={"pay": entry("read")})
+    gate.activate(
+        {"bundle": {"bundle_id": "second", "version": "1"}, "capabilities": {"pay": entry("write")}}
+    )
+    with pytest.raises(ZeroDivisionError):
+        call(gate, "pay", PAYMENT, lambda permit: 1 / 0)
+    assert outcomes(gate) == ["unknown"]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_store_that_is_lost_during_a_call_does_not_hide_that_it_ran(tmp_path, fails):
+    gate = world(TOOLS, url=tmp_path / "store.db", capabilities={"pay": entry("write", credential=needs())})
+    bind(gate, "user:alice")
+
+    def tool(permit):
+        gate.close()
+        if fails:
+            raise OSError(f"401 for {permit.credential}")
+
+    with pytest.raises(Unavailable, match="pay may have had its effect") as raised:
+        call(gate, "pay", PAYMENT, tool, credentials=lambda binding: SECRET)
+    assert SECRET not in "".join(traceback.format_exception(raised.value))
+
+
+@pytest.mark.parametrize("hook", ["constraints", "output_facts"])
+def test_a_hook_that_chokes_on_a_result_does_not_show_the_credential_in_it(hook):
+    gate = world(
+        TOOLS,
+        capabilities={"look": entry(credential=needs())},
+        control_checkpoints=rule("tool_execution", "true", "constrain", rows=1),
+    )
+    bind(gate, "user:alice")
+    options = {"constraints": {"rows": None}, "credentials": lambda binding: SECRET}
+    options[hook] = {"rows": lambda result, _: int(result)} if hook == "constraints" else int
+    with pytest.raises(NarrowgateError) as raised:
+        call(gate, tool=lambda permit: permit.credential, **options)
+    assert SECRET not in "".join(traceback.format_exception(raised.value))
+
+
+@pytest.mark.parametrize("wrap", [lambda rows: rows, lambda rows: {"rows": rows}], ids=["bare", "nested"])
+@pytest.mark.parametrize(
+    "rules",
+    [
+        rule("output", 'facts.output.contains("salary")', "deny"),
+        rule("tool_execution", "true", "constrain", max_output_bytes=200),
+    ],
+    ids=["rule", "size"],
+)
+def test_a_result_that_is_yet_to_be_produced_cannot_pass_a_check_of_its_text(rules, wrap):
+    def lazily(permit):
+        return wrap(row for row in ["salary"] * 1000)
+
+    denial = refusal(world(TOOLS, control_checkpoints=rules), tool=lazily)
+    assert (denial.reason, denial.ran) == ("output_unreadable", True)
+    assert call(world(TOOLS), tool=lazily)
+
+
+def test_arguments_that_are_mended_during_the_decision_skip_no_condition(monkeypatch):
+    gate = world(TOOLS, capabilities={"look": entry(url_arguments=["url"])})
+    args, terms = {"url": "https://other.example", "n": float("nan")}, gate.terms
+    monkeypatch.setattr(gate, "terms", lambda *a, **k: args.update(n=1) or terms(*a, **k))
+    with pytest.raises(Denied, match="invalid_request"):
+        enforce(gate, ToolCall("agent:bot", "look", "task:alice", args), lambda permit: "it ran")
