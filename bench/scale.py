@@ -84,11 +84,7 @@ def measure_large(small: Path, large: Path) -> list[Target]:
     print(f"a check takes {few:.1f} µs among ten thousand edges, and {many:.1f} among a million")
     print(f"{len(rows):,} edges are ready in {ready:.1f} s; networkx adds them in {adding:.1f} s")
     return [
-        Target(
-            "checks among a million edges against ten thousand",
-            many / few,
-            2,
-        ),
+        Target("checks among a million edges against ten thousand", many / few, 2),
         Target("GB at the peak, with a million edges and every task checked", gigabytes, 1.5),
         Target("ready with a million edges, against networkx adding them", ready / adding, 2),
     ]
@@ -102,12 +98,17 @@ def load_time(folder: Path, edges: int) -> float:
     )
 
 
-def start_time(store: Path, ended: int) -> float:
+def starting(store: Path, ended: int) -> Contender:
     with Gate(store) as gate:
         start_chain(gate, 4)
         for _ in range(ended):
             gate.close_task(gate.start_task(principal=PERSON, agent=agent(0), scope=TOOLS))
-    return min(seconds(lambda: Gate(store).close()) for _ in range(50))
+
+    def start(_: object) -> bool:
+        with Gate(store) as gate:
+            return len(gate.tasks()) == 4
+
+    return Contender(start, range(10))
 
 
 def alone(job: Callable[..., Any], *arguments: object) -> Any:
@@ -123,8 +124,7 @@ def run(folder: Path) -> Iterator[Target]:
     short, long = (load_time(folder, edges) for edges in (10**4, 10**5))
     print(f"a model file loads in {short:.2f} s, and one ten times its size in {long:.2f} s")
     yield Target("loading ten times the model file", long / short, 12)
-    few, many = (start_time(folder / f"ended{ended}.db", ended) for ended in (1_000, 10_000))
-    print(
-        f"start-up takes {few * 1000:.2f} ms after 1,000 ended tasks, and {many * 1000:.2f} ms after 10,000"
-    )
+    took = race({f"{ended}": starting(folder / f"ended{ended}.db", ended) for ended in (1_000, 10_000)})
+    few, many = (timing.median / 1000 for timing in took.values())
+    print(f"start-up takes {few:.2f} ms after 1,000 ended tasks, and {many:.2f} ms after 10,000")
     yield Target("start-up with ten times the ended tasks (the same, within noise)", many / few, 1.25)

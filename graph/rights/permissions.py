@@ -1,12 +1,14 @@
 """Permissions, and an index that finds those which could cover a resource."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import lru_cache
+from sys import intern
 from typing import Any, Generic, TypeVar
 
 from narrowgate.graph.prose import listing
-from narrowgate.graph.rights.constraints import Constraint, compile_constraint, stored_list
+from narrowgate.graph.rights.constraints import Constraint, Test, compile_constraint, stored_list
 from narrowgate.graph.rights.patterns import anchors, compile_patterns
-from narrowgate.graph.values import Json
+from narrowgate.graph.values import Json, from_json, to_json
 
 # What reading a stored edge raises when it was not written by Narrowgate.
 MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
@@ -20,16 +22,14 @@ class Permission:
     __slots__ = ("_limits", "_nested", "_plain", "actions", "args", "human_only", "pass_only", "resources")
 
     def __init__(self, spec: Json) -> None:
-        self.actions: tuple[str, ...] = tuple(stored_list(spec["actions"]))
+        self.actions: tuple[str, ...] = tuple(map(intern, stored_list(spec["actions"])))
         self.resources = (
             compile_patterns(tuple(stored_list(spec["resources"]))) if "resources" in spec else None
         )
-        self.args = {name: compile_constraint(item) for name, item in spec.get("args", {}).items()}
+        self.args, self._plain, self._nested = _compile_args(to_json(spec.get("args", {})))
         self.human_only = bool(spec.get("human_only"))
         self.pass_only = bool(spec.get("pass_only"))
         self._limits: str | None = None
-        self._plain = tuple((name, c.holds) for name, c in self.args.items() if "." not in name)
-        self._nested = tuple(item for item in self.args.items() if "." in item[0])
 
     def admits_args(self, args: Json) -> bool:
         for name, holds in self._plain:
@@ -62,6 +62,16 @@ class Permission:
                 [f"{name} {constraint.text}" for name, constraint in self.args.items()]
             )
         return text + " (pass only)" * self.pass_only + " (human only)" * self.human_only
+
+
+@lru_cache(maxsize=4096)
+def _compile_args(
+    text: str,
+) -> tuple[Mapping[str, Constraint], tuple[tuple[str, Test], ...], tuple[tuple[str, Constraint], ...]]:
+    """All the constraints, the tests of top-level arguments, and the nested ones. Many scopes share them."""
+    args = {name: compile_constraint(item) for name, item in from_json(text).items()}
+    plain = tuple((name, constraint.holds) for name, constraint in args.items() if "." not in name)
+    return args, plain, tuple(item for item in args.items() if "." in item[0])
 
 
 def _holds(name: str, constraint: Constraint, args: Json) -> bool:
@@ -97,7 +107,8 @@ class PermissionIndex(Generic[P]):
     __slots__ = ("_all", "_by_anchor")
 
     def __init__(self, permissions: Iterable[P] = ()) -> None:
-        self._all = dict.fromkeys(permissions)
+        # A tuple until it is changed, which a scope's never is: a dict is five times the size.
+        self._all: Collection[P] = tuple(permissions)
         self._by_anchor: dict[str, dict[P, None]] | None = None
 
     def __iter__(self) -> Iterator[P]:
@@ -107,18 +118,22 @@ class PermissionIndex(Generic[P]):
         return len(self._all)
 
     def add(self, permission: P) -> None:
-        self._all[permission] = None
+        self._changing()[permission] = None
         if self._by_anchor is not None:
-            for anchor in _anchors_of(permission):
-                self._by_anchor.setdefault(anchor, {})[permission] = None
+            _file(permission, self._by_anchor)
 
     def remove(self, permission: P) -> None:
-        del self._all[permission]
+        del self._changing()[permission]
         if self._by_anchor is not None:
             for anchor in _anchors_of(permission):
                 del self._by_anchor[anchor][permission]
                 if not self._by_anchor[anchor]:
                     del self._by_anchor[anchor]
+
+    def _changing(self) -> dict[P, None]:
+        if not isinstance(self._all, dict):
+            self._all = dict.fromkeys(self._all)
+        return self._all
 
     @property
     def is_small(self) -> bool:
@@ -131,14 +146,19 @@ class PermissionIndex(Generic[P]):
             return self._all
         if self._by_anchor is None:
             self._by_anchor = {}
-            for permission in list(self._all):
-                self.add(permission)
+            for permission in self._all:
+                _file(permission, self._by_anchor)
         found: dict[P, None] = {}
         for name in lineage:
             for anchor in anchors(name):
                 if anchor in self._by_anchor:
                     found.update(self._by_anchor[anchor])
         return found
+
+
+def _file(permission: P, by_anchor: dict[str, dict[P, None]]) -> None:
+    for anchor in _anchors_of(permission):
+        by_anchor.setdefault(anchor, {})[permission] = None
 
 
 def _anchors_of(permission: Permission) -> set[str]:
@@ -155,10 +175,11 @@ class Scope:
 
     def __init__(self, specs: list[Json]) -> None:
         self.permissions = tuple(map(Permission, specs))
-        self.by_action: dict[str, PermissionIndex[Permission]] = {}
+        by_action: dict[str, dict[Permission, None]] = {}
         for permission in self.permissions:
             for action in permission.actions:
-                self.by_action.setdefault(action, PermissionIndex()).add(permission)
+                by_action.setdefault(action, {})[permission] = None
+        self.by_action = {action: PermissionIndex(found) for action, found in by_action.items()}
 
     def for_action(self, action: str) -> PermissionIndex[Permission]:
         return self.by_action.get(action, NO_PERMISSIONS)

@@ -1,8 +1,7 @@
 """A tenant's edges and revisions, as stored."""
 
 import hashlib
-from collections.abc import Iterable
-from sys import intern
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, select, text, update
@@ -108,7 +107,7 @@ class History:
         return Head(*rows[0]) if rows else Head()
 
     def graph_at(self, revision: int) -> TenantGraph:
-        return TenantGraph(self.tenant, sorted(map(_edge, self._rows(_LIVE_AT, at=revision))), revision)
+        return TenantGraph(self.tenant, sorted(_compact(self._rows(_LIVE_AT, at=revision))), revision)
 
     def advance(self, graph: TenantGraph, old: Head, new: Head) -> None:
         """Apply to `graph` the changes that lie between two heads."""
@@ -186,8 +185,17 @@ class History:
 
 
 def _edge(row: Row) -> Edge:
-    # Interned, as most edges share these strings with many others.
-    return tuple.__new__(Edge, (row[0], intern(row[1]), intern(row[2]), *row[3:8], intern(row[8]), row[9]))
+    return tuple.__new__(Edge, row[:10])
+
+
+def _compact(rows: list[Row]) -> Iterator[Edge]:
+    """Keeps one copy of each source, relation and owner. Python 3.12 would never free an interned one."""
+    one = dict[str, str]().setdefault
+    while rows:
+        number, source, relation, *middle, owner, added = rows.pop()
+        yield tuple.__new__(
+            Edge, (number, one(source, source), one(relation, relation), *middle, one(owner, owner), added)
+        )
 
 
 class TaskHistory:
