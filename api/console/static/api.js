@@ -12,7 +12,7 @@ export const may = (name) => name in session.calls;
 export const now = () => Date.now() + clockOffset;
 
 export async function signIn(key) {
-  if (!/^[\x21-\x7e]+$/.test(key)) throw Object.assign(new Error("not a key"), { status: 401 });
+  if (!/^[\x21-\x7e]+$/.test(key)) throw failure(401, "not a key");
   session = await send("GET", "session", key);
   clockOffset = Date.parse(session.now) - Date.now();
   sessionStorage.setItem(STORED, key);
@@ -52,11 +52,15 @@ export function parseExactly(text) {
 async function send(method, url, key, body) {
   const headers = { authorization: `Bearer ${key}`, "content-type": "application/json" };
   const response = await fetch(url, { method, headers, body }).catch(() => {
-    throw new Error("the server cannot be reached");
+    throw failure(0, "the server cannot be reached");
   });
   const isJson = response.headers.get("content-type")?.includes("json");
   const data = isJson ? parseExactly(await response.text()) : null;
   if (response.ok && (isJson || response.status === 204)) return data;
-  const { status } = response;
-  throw Object.assign(new Error(data?.detail ?? `the server answered ${status}`), { status });
+  if (response.status === 401 && url === "session") sessionStorage.removeItem(STORED);
+  throw failure(response.status, data?.detail ?? `the server answered ${response.status}`);
+}
+
+function failure(status, message) {
+  return Object.assign(new Error(message), { status });
 }

@@ -2,9 +2,10 @@
 // elements, so that their text can be selected, searched and read aloud.
 
 import { h, svg } from "./dom.js";
-import { button, taskLink } from "./parts.js";
+import { button, sentence, taskLink } from "./parts.js";
 
 const SMALLEST_SCALE = 0.7; // below this, scrolling is easier than reading
+const WIDE = 920; // pixels, past which the drawing takes a row of its own
 const MOST_NOTES = 4;
 
 export function drawing({ nodes, edges }) {
@@ -28,6 +29,7 @@ export function drawing({ nodes, edges }) {
     if (!view.isConnected) return;
     const isFirst = !size;
     size ??= arrange(sheet, boxes, edges, labels);
+    view.classList.toggle("wide", size.width > WIDE);
     fit();
     if (isFirst) centre(view, sheet.querySelector(".cause") ?? sheet.querySelector(".call"));
   })).observe(view);
@@ -41,7 +43,7 @@ function boxOf({ kind, label, notes, cause }) {
   return h(`div.node.${kind}${cause ? ".cause" : ""}`,
     h("span.kind", kind, cause && " · denied here"),
     text !== kind && h("strong", kind === "task" ? taskLink(label) : text),
-    notes.slice(0, MOST_NOTES).map((line) => h("p", { title: line }, line)),
+    notes.slice(0, MOST_NOTES).map((line) => h("p", { title: line }, sentence(line))),
     more > 0 && h("p", `and ${more} more`));
 }
 

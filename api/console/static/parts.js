@@ -28,6 +28,12 @@ export function taskLink(task) {
   return task && may("task") ? h("a.name", { href: href("tasks", { task }) }, task) : name(task);
 }
 
+/** A line of an explanation, with the moment that ends it in the reader's own time. */
+export function sentence(line) {
+  const found = line.match(/^(.* (?:until|at) )(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z)( \(origin \w+\))?$/);
+  return found && Date.parse(found[2]) ? [found[1], time(found[2]), found[3]] : line;
+}
+
 export function heading(title, about, ...actions) {
   return h("header.heading", h("div", h("h1", title), h("p", about)), h("div.actions", actions));
 }
@@ -105,7 +111,8 @@ export async function load(place, build) {
   try {
     content = await build();
   } catch (error) {
-    content = h("div.failure", problem(error), button("Try again", () => load(place, build)));
+    const mayPass = error.status === 0 || error.status >= 500;
+    content = h("div.failure", problem(error), mayPass && button("Try again", () => load(place, build)));
   }
   if (latest.get(place) === waiting) fill(place, content);
 }

@@ -2,7 +2,7 @@
 
 import { fill, h } from "./dom.js";
 import { button, empty, name, narrowing } from "./parts.js";
-import { count, listing, permissionText } from "./words.js";
+import { count, permissionText } from "./words.js";
 
 const ROWS = 100; // drawn at a time
 const UNFOLDED_UP_TO = 30;
@@ -19,7 +19,8 @@ export function forest(tasks) {
 }
 
 export function tree(nodes, selectedId, onSelect) {
-  const element = h("div");
+  const list = h("div.tree", { role: "tree", "aria-label": "Live tasks", onkeydown });
+  const foot = h("div");
   const roots = [...nodes.values()].filter((node) => !node.parent).reverse();
   let selected = nodes.get(selectedId), kept = null, rows = [], most = ROWS;
   const open = new Set(nodes.size <= UNFOLDED_UP_TO ? nodes.values() : lineage(selected));
@@ -40,10 +41,10 @@ export function tree(nodes, selectedId, onSelect) {
     while (at >= most) most += ROWS;
     const items = rows.slice(0, most).map((row, index) => item(row, index === Math.max(at, 0)));
     const more = () => choose(rows[most].node);
-    fill(element,
-      items.length > 0
-        ? h("div.tree", { role: "tree", "aria-label": "Live tasks", onkeydown }, items)
-        : empty("No task matches", "Search by a task's id, its agent, or whom it works for."),
+    const { scrollTop } = list;
+    fill(list, items).scrollTop = scrollTop;
+    fill(foot,
+      !items.length && empty("No task matches", "Search by a task's id, its agent, or whom it works for."),
       rows.length > most && h("div.pager",
         h("span.quiet", `${most} of ${count(rows.length, "row")}`), button("Show more", more)));
   }
@@ -61,7 +62,7 @@ export function tree(nodes, selectedId, onSelect) {
         h("div.line", h("strong.name", task.id), h("span.chip", task.agent),
           !node.parent && h("span.quiet", "for ", name(task.principal)),
           isOpen === false && h("span.quiet.below", `${node.below} below`)),
-        task.parent ? narrowing(task.narrowed) : h("p.quiet", listing(scope))));
+        task.parent ? narrowing(task.narrowed) : h("p.quiet.brief", `scope: ${scope.join("; ")}`)));
   }
 
   function choose(node, isOpen = open.has(node)) {
@@ -69,12 +70,12 @@ export function tree(nodes, selectedId, onSelect) {
     selected = node;
     open[isOpen ? "add" : "delete"](node);
     draw();
-    element.querySelector("[aria-selected=true]").focus();
+    list.querySelector("[aria-selected=true]").focus();
     if (isNew) onSelect(node.task.id);
   }
 
   function onkeydown(event) {
-    const at = [...event.currentTarget.children].indexOf(event.target);
+    const at = [...list.children].indexOf(event.target);
     const { node } = rows[at];
     const step = (to) => rows[to] && choose(rows[to].node);
     const isOpen = node.children.length > 0 && open.has(node);
@@ -112,7 +113,7 @@ export function tree(nodes, selectedId, onSelect) {
   }
 
   draw();
-  return { element, search, unfold };
+  return { element: h("div", list, foot), search, unfold };
 }
 
 function lineage(node) {

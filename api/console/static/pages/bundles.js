@@ -90,7 +90,8 @@ function* settings(value, path) {
 function rollBack({ id, version }) {
   confirm({
     title: `Put version ${version} back in force?`,
-    body: h("p", "It replaces any other version of ", name(id), " from the next call on."),
+    body: h("p", "It replaces any other version of ", name(id), " from the next call on. ",
+      "Approvals that are open under the version it replaces are cancelled."),
     verb: "Put back in force",
     act: () => call("rollback", { bundle_id: id, version }).then(() => `Version ${version} of ${id} is in force`),
   });

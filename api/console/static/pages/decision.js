@@ -3,7 +3,7 @@
 import { call, may } from "../api.js";
 import { h } from "../dom.js";
 import { drawing } from "../drawing.js";
-import { badge, button, facts, name, taskLink, time, toneOf, values } from "../parts.js";
+import { badge, button, facts, name, sentence, taskLink, time, toneOf, values } from "../parts.js";
 import { href } from "../places.js";
 import { callText, literal } from "../words.js";
 import { tryCall } from "./check.js";
@@ -16,15 +16,17 @@ export async function decisionPage({ id }) {
     h("header.heading",
       h("div", h("h1", callText(decision)),
         h("p", "Asked by ", name(decision.subject), " on ", time(decision.checked_at))),
-      h("div.actions", may("who_can") && again("Who can", "who-can"), may("check") && again("Try again", "check"))),
+      h("div.actions",
+        may("who_can") && again("Who can", "who-can"),
+        may("check") && again("Try this call", "check"))),
     explained(explanation),
   ];
 }
 
 export function explained(explanation) {
   const { decision, steps, nodes } = explanation;
-  const step = ({ text, notes }) =>
-    h("li", text, h("ul.notes", notes.map((line) => h(line.startsWith("gives up") ? "li.lost" : "li", line))));
+  const detail = (line) => h(line.startsWith("gives up") ? "li.lost" : "li", sentence(line));
+  const step = ({ text, notes }) => h("li", sentence(text), h("ul.notes", notes.map(detail)));
   const constraints = decision.constraints.map((each) => `${each.name} = ${literal(each.value)}`);
   const approval = decision.approval_id;
   return [
