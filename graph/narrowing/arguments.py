@@ -58,7 +58,7 @@ def find_arguments(
             continue
         seen.add((done, admitting))
         if done == len(names):
-            yield _nest(zip(names, values, strict=True))
+            yield nest(zip(names, values, strict=True))
         else:
             stack += [
                 (admitting & ~bits, (*values, value))
@@ -94,7 +94,7 @@ def _choices(
             work.spend(len(bits) + len(below))
             failed = sum(bit for bit, constraint in bits if not constraint.holds(value))
             for bit, part in below:
-                failed |= 0 if part.admits_args(_nest([(name, value)])) else bit
+                failed |= 0 if part.admits_args(nest([(name, value)])) else bit
             if possible(~failed):
                 choices[name].setdefault(failed, value)
     return choices
@@ -107,11 +107,12 @@ def _objects(
     keys = [other.removeprefix(f"{name}.") for other in inner]
     filler = fresh_letter(set(to_json([keys, [constraint.spec for _, constraint in own]])))
     for values in product(*(choices.values() for choices in inner.values())):
-        made = _nest(zip(keys, values, strict=True))
+        made = nest(zip(keys, values, strict=True))
         yield from (made, made | {filler: filler})
 
 
-def _nest(values: Iterable[tuple[str, Any]]) -> Json:
+def nest(values: Iterable[tuple[str, Any]]) -> Json:
+    """Arguments that have these values at these dotted names."""
     args: Json = {}
     for name, value in values:
         if value is not None:

@@ -10,7 +10,7 @@ from typing import Any
 from narrowgate.graph.errors import InvalidInput, Witness
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.names import parse_name
-from narrowgate.graph.narrowing.arguments import find_arguments, samples
+from narrowgate.graph.narrowing.arguments import find_arguments, nest, samples
 from narrowgate.graph.narrowing.resources import Rivals, instances, overlaps
 from narrowgate.graph.narrowing.work import Work
 from narrowgate.graph.rights.patterns import EVERYTHING, Pattern, Patterns
@@ -74,7 +74,7 @@ class Search:
         for permission in islice(inside[0], 1):
             resource = _plain_resource(permission.resources)
             for end in (-1, 0) if resource else ():
-                args = {name: _plain_value(c.spec, end) for name, c in permission.args.items()}
+                args = nest((name, _plain_value(c.spec, end)) for name, c in permission.args.items())
                 if self._separates(tool, resource, args, inside, outside):
                     return True
         return False

@@ -129,8 +129,9 @@ class Constraint:
 
 
 def _bounds(spec: Json) -> tuple[float, float]:
-    low, high = spec.get("min", -math.inf), spec.get("max", math.inf)
-    return low if math.isinf(low) else exact(low), high if math.isinf(high) else exact(high)
+    return exact(spec["min"]) if "min" in spec else -math.inf, exact(
+        spec["max"]
+    ) if "max" in spec else math.inf
 
 
 def tests_of_all(constraints: Iterable[Constraint]) -> list[Test]:

@@ -275,3 +275,23 @@ def verify(universe, world, chain, child, answer):
     assert answer.narrowed or not gives_up, case
     assert gives_up or not answer.narrowed or not universe.exact, case
     return "narrows" if answer.narrowed else "same"
+
+
+def hand_off_arguments(parent, child):
+    scopes = [[{"actions": "t", "args": args} for args in scope] for scope in (parent, child)]
+    with Gate() as gate:
+        gate.load({"tenant": "acme", "principals": ["user:ann", "agent:a"], "tools": ["t"]})
+        return hand_off(gate, scopes[:1], scopes[1])
+
+
+def test_the_order_of_the_permissions_above_does_not_change_what_is_given_up():
+    parent, child = [{"o.p": 1}, {"o": {"absent": True}}], [{"o.p": {"equals": 1, "optional": True}}]
+    assert hand_off_arguments(parent, child).narrowed == hand_off_arguments(parent[::-1], child).narrowed
+
+
+def test_a_bound_may_be_larger_than_any_float():
+    largest = 2**1024 - 1
+    assert hand_off_arguments([{"n": {"max": largest}}], [{"n": {"max": largest - 1}}]).narrowed
+    assert (
+        hand_off_arguments([{"n": {"min": 1 - largest}}], [{"n": {"min": -largest}}]).reason == "widens_scope"
+    )
