@@ -165,6 +165,8 @@ def _any(value: object, depth: int = 0) -> Any:
         return [_any(item, depth + 1) for item in value]
     if value is None or isinstance(value, bool):
         return value
+    if isinstance(value, int) and abs(value) >= 2**53:
+        return _integer(-(2**63), 2**64, value)  # as doubles, two long ids could be equal
     return _string(value) if isinstance(value, str) else _double(value)
 
 

@@ -11,6 +11,7 @@ from narrowgate.graph.relations.rules import Conditions, Rule
 from narrowgate.graph.relations.tuples import Found, Name, RelationTuple, TupleIndex, Undecided
 
 Context = Mapping[str, Any] | None
+_CHARACTERS_A_STEP = 32
 
 
 class Tuples:
@@ -31,6 +32,7 @@ class Tuples:
         self._conditions = model.conditions
         self._context = context or {}
         self._values: dict[tuple[str, str], Any] = {}
+        self._sizes: dict[str, int] = {}
         self._verdicts: dict[int | str, bool | str] = {}
 
     def counted(self, found: Iterable[Found], admitted: Conditions) -> Iterator[tuple[str, int, str | None]]:
@@ -49,6 +51,8 @@ class Tuples:
                 yield name, id, verdict if isinstance(verdict, str) else None
 
     def _judge(self, condition: Condition, own: Mapping[str, Any]) -> bool | str:
+        # Each evaluation reads the request's values again, and a model may have made them large.
+        self.budget.spend(sum(self._size(name) for name in condition.parameters if name not in own))
         try:
             values = {
                 name: condition.read(name, own) if name in own else self._from_request(condition, name)
@@ -57,6 +61,11 @@ class Tuples:
             return condition.holds(values)
         except Undecided as error:
             return str(error)
+
+    def _size(self, parameter: str) -> int:
+        if parameter not in self._sizes:
+            self._sizes[parameter] = len(str(self._context.get(parameter))) // _CHARACTERS_A_STEP
+        return self._sizes[parameter]
 
     def _from_request(self, condition: Condition, parameter: str) -> Any:
         key = (condition.name, parameter)

@@ -1,6 +1,10 @@
 """Relations as standing rights, through the gate."""
 
+import json
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -296,3 +300,45 @@ def test_bad_input_is_an_error_and_changes_nothing(gate, call, args):
     with pytest.raises(InvalidInput):
         getattr(gate, call)(*args)
     assert gate.check(*PUSH).revision == revision
+
+
+def load_condition(gate, condition, teams=1):
+    """Ana reaches doc:1 through each of some teams, on a condition whose `own` is the team's number."""
+    defines = "type doc\n relations\n  define can_edit: [group#member with c]\n"
+    tuples = [{"user": "user:ana", "relation": "member", "object": f"group:{n}"} for n in range(teams)]
+    tuples += [
+        {"user": f"group:{n}#member", "relation": "can_edit", "object": "doc:1"}
+        | {"condition": {"name": "c", "context": {"own": n}}}
+        for n in range(teams)
+    ]
+    model = f"{HEADER}{defines}{GROUPS}condition c{condition}"
+    gate.load({"tenant": "acme", "relations": {"model": model, "tuples": tuples}})
+    return lambda **context: gate.related("user:ana", "can_edit", "doc:1", context)
+
+
+def test_long_ids_in_an_untyped_parameter_are_not_rounded_together(gate):
+    holds = load_condition(gate, "(own: int, ids: map<any>) { ids.owner == ids.caller }")
+    for long in (2**53, 2**62, 2**63, -(2**60)):
+        assert holds(ids={"owner": long, "caller": long})
+        assert not holds(ids={"owner": long, "caller": long + 1})
+    with pytest.raises(InvalidInput, match="needs 'ids'"):
+        holds(ids={"owner": 2**70, "caller": 2**70 + 1})
+
+
+@pytest.mark.parametrize("last", [-1, "not a number"])
+def test_a_large_context_counts_against_the_limit_each_time_it_is_read(gate, monkeypatch, last):
+    holds = load_condition(gate, "(own: int, wanted: list<int>) { own in wanted }", teams=50)
+    monkeypatch.setattr(limits, "RELATION_CHECK_STEPS", 2_000)
+    assert holds(wanted=[49]) and not holds(wanted=[-1])
+    with pytest.raises(InvalidInput, match="over the limit"):
+        holds(wanted=[-1] * 2_000 + [last])
+
+
+def test_the_command_runs_every_assertion_of_the_sample_stores():
+    files = sorted(map(str, shared("data/openfga/sample-stores").rglob("*.fga.yaml")))
+    run = subprocess.run(
+        [Path(sys.executable).with_name("narrowgate"), "test", "--json", *files],
+        capture_output=True,
+        check=True,
+    )
+    assert sum(test["steps"] for test in json.loads(run.stdout)["tests"] if not test["failures"]) == 363
