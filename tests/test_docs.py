@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from narrowgate.api.http.authzen import limits as authzen_limits
 from narrowgate.graph import limits
 from narrowgate.graph.relations import limits as relation_limits
 from tests.shared_data import ROOT
@@ -34,7 +35,8 @@ def test_relative_links_resolve(page):
 
 def test_the_limits_page_gives_every_limit():
     rows = re.findall(r"`([A-Z_]+)` \| ([\d,]+)", (ROOT / "docs/limits.md").read_text("utf-8"))
-    actual = {k: v for module in (limits, relation_limits) for k, v in vars(module).items() if k.isupper()}
+    modules = limits, relation_limits, authzen_limits
+    actual = {k: v for module in modules for k, v in vars(module).items() if k.isupper()}
     assert {name: int(value.replace(",", "")) for name, value in rows} == actual
 
 

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from narrowgate.graph import authorizing
 from tests.authzen.conftest import DECLARED, bundle, call, entity, refund, rule
 from tests.service.conftest import CHILD, ROOT, support_model
 
@@ -193,3 +194,20 @@ def test_a_request_is_seen_only_from_its_own_task_and_tenant(pep, enforcer_of):
     for stranger in (pep.with_token(CHILD), enforcer_of(support_model("any"))):
         assert problem(stranger.get(f"/access/v1/requests/{approval['id']}")) == (404, "unknown_task")
     assert agent.verdict(presenting(approval)) == (True, "approved")
+
+
+def test_a_request_that_loses_a_race_to_another_node_charges_nothing(pep, monkeypatch):
+    budget = {"refunded": 400}
+    task = pep.gate.start_task(principal="user:alice", agent="agent:triage", scope="refund", budget=budget)
+    body = refund(400, task=task.id)
+
+    def approved_meanwhile(engine, request):
+        monkeypatch.undo()
+        opened = authorizing.authorize(pep.gate._engine, request)
+        pep.gate.resolve(opened.approval_id, by="user:mia", decision="approved")
+        return authorizing.authorize(engine, request)
+
+    monkeypatch.setattr(authorizing, "authorize", approved_meanwhile)
+    assert request_access(pep, body)["status"] == "expired"
+    assert pep.verdict(presenting(approved(pep, body), body)) == (True, "approved")
+    assert pep.verdict(body) == (False, "budget_exceeded")
