@@ -7,7 +7,7 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 demo: .venv/server
 	@$(BIN)/python examples/demo.py
 
-test: .venv/dev
+test: .venv/dev .venv/mcp-git/bin/mcp-server-git
 	PATH="$(CURDIR)/.venv/mcp-git/bin:$$PATH" $(BIN)/pytest -n auto
 
 lint: .venv/dev
@@ -45,3 +45,9 @@ $(BIN)/uv:
 .venv/bench: .venv/dev
 	$(INSTALL) --group bench
 	@touch $@
+
+# A published MCP server for the gateway's tests, apart so that its dependencies cannot change ours.
+.venv/mcp-git/bin/mcp-server-git: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/mcp-git
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/mcp-git/bin/python \
+		--constraints constraints.txt mcp-server-git==2026.10.19

@@ -50,13 +50,13 @@ def gateway(
     _need_extra()
     import asyncio
 
-    from narrowgate.api.gateway import proxy, server, settings
+    from narrowgate.api.gateway import directory, proxy, server, settings, upstream
 
     configured, resolver = settings.read_servers(servers), settings.secrets_in(secrets) if secrets else None
-    caller = None if subject is None else proxy.Caller(subject, task)
-    with store.open() if url is None else _remote(url) as gate, _diagnostics(proxy.logger):
+    caller = None if subject is None else directory.Caller(subject, task)
+    with store.open() if url is None else _remote(url) as gate, _diagnostics(upstream.logger):
         if observe:
-            proxy.logger.warning(server.OBSERVING)
+            upstream.logger.warning(server.OBSERVING)
         with suppress(KeyboardInterrupt):
             guarded = proxy.Gateway(gate, configured, resolver, observe)
             asyncio.run(server.serve(guarded, caller, parse_label(audience), host, port))
@@ -77,7 +77,8 @@ def init(
     from narrowgate.api.gateway import settings, starter, upstream
 
     upstream.silence_libraries()
-    model = asyncio.run(starter.write_starter(settings.read_servers(servers), parse_tenant(tenant)))
+    with _diagnostics(upstream.logger):
+        model = asyncio.run(starter.write_starter(settings.read_servers(servers), parse_tenant(tenant)))
     with Path(output).open("x", encoding="utf-8") as file:
         file.write(model.text)
     todo = len(model.needs_template)

@@ -17,9 +17,11 @@ from mcp import MCPError
 from mcp.types import CallToolResult, GetPromptResult, ReadResourceResult, TextResourceContents
 
 from narrowgate.api.enforce import ApprovalRequired, Denied
+from narrowgate.api.enforce.errors import Unrecorded
 from narrowgate.api.enforce.waiting import AWAITING
-from narrowgate.api.gateway.proxy import Caller, Gateway, failure, logger
-from narrowgate.api.gateway.upstream import silence_libraries
+from narrowgate.api.gateway.directory import Caller
+from narrowgate.api.gateway.proxy import OUR_META, Gateway, failure
+from narrowgate.api.gateway.upstream import logger, silence_libraries
 from narrowgate.graph.errors import InvalidInput, NarrowgateError, quoted
 from narrowgate.graph.values import Json
 
@@ -123,6 +125,9 @@ def _line(error: Exception) -> str:
         return str(error)
     if isinstance(error, TimeoutError):
         return f"Timed out: {error}. It may still have had its effect."
+    if isinstance(error, Unrecorded):
+        logger.error("%s: %s", error, error.__cause__)
+        return f"Unavailable: {error}. Do not simply repeat the call."
     logger.error("%s", error)  # it may name the store, which is no business of a caller's
     return "Unavailable: the gateway could not decide or record this call."
 
@@ -131,7 +136,7 @@ def _details(error: Exception) -> Json:
     if not isinstance(error, Denied | ApprovalRequired):
         return {}
     details = {"reason": error.reason} if isinstance(error, Denied) else {"approval_id": error.approval_id}
-    return {"narrowgate": {"decision_id": error.decision.id, **details}}
+    return {OUR_META: {"decision_id": error.decision.id, **details}}
 
 
 def front(gateway: Gateway, caller: Caller | None, audience: str = "") -> FastMCP:
@@ -159,7 +164,7 @@ async def serve(gateway: Gateway, caller: Caller | None, audience: str, host: st
             raise InvalidInput(
                 f"{quoted(caller.subject)} must be a member and, if an agent, have a live --task of its own"
             )
-        await gateway.start()
+        await gateway.directory.start(caller)
         server = front(gateway, caller, audience)
         if port is None:
             await server.run_stdio_async(show_banner=False)
@@ -175,4 +180,4 @@ async def serve(gateway: Gateway, caller: Caller | None, audience: str, host: st
                 uvicorn_config={"log_level": "warning"},
             )
     finally:
-        await gateway.close()
+        await gateway.directory.close()

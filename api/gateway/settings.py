@@ -2,38 +2,62 @@
 
 import os
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StrictBool, StrictStr, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    StrictBool,
+    StrictStr,
+    model_validator,
+)
 
 from narrowgate.api.enforce.calls import Resolver
 from narrowgate.graph.credentials import CredentialBinding
 from narrowgate.graph.errors import InvalidInput, quoted
 from narrowgate.graph.redaction import is_redacted
 from narrowgate.graph.specs import Label, Spec, validate
-from narrowgate.graph.values import from_json
+from narrowgate.graph.values import from_json, to_json
 from narrowgate.loaders.documents import Source, read_bytes, read_document
 
-_SHORTEST_SECRET = 8
+_LEAST_TIMEOUT_MS = 1000
 
 
 def _expanded(text: str) -> str:
     def value(match: re.Match[str]) -> str:
-        found = os.environ.get(match[1]) or match[2]
+        if match["kind"] not in (None, "env:"):
+            raise InvalidInput(
+                f"only an editor can fill in {match[0]}; use an environment variable, as ${{NAME}}"
+            )
+        found = os.environ.get(match["name"]) or match["default"]
         if found is None:
-            raise InvalidInput(f"the environment variable {match[1]} is not set")
+            raise InvalidInput(f"the environment variable {match['name']} is not set")
         return found
 
-    return re.sub(r"\$\{(\w+)(?::-([^{}]*))?\}", value, text)
+    return re.sub(r"\$\{(?P<kind>\w+:(?!-))?(?P<name>\w[\w.-]*)(?::-(?P<default>[^{}]*))?\}", value, text)
+
+
+def _is_milliseconds(timeout: int) -> int:
+    if 0 < timeout < _LEAST_TIMEOUT_MS:  # some programs mean seconds by the same key
+        raise InvalidInput(f"is in milliseconds here; for {timeout} seconds write {timeout * 1000}")
+    return timeout
 
 
 _Text = Annotated[
     StrictStr,
-    BeforeValidator(lambda value: str(value) if type(value) is int else value),
+    BeforeValidator(lambda value: to_json(value) if type(value) in (int, bool) else value),
     AfterValidator(_expanded),
 ]
-_Kind = Literal["stdio", "http", "streamable-http", "sse"]
+_Kind = Annotated[
+    Literal["stdio", "http", "streamable-http", "sse"],
+    BeforeValidator(lambda kind: "http" if kind in ("streamableHttp", "streamable_http") else kind),
+]
 
 
 class Server(Spec):
@@ -46,7 +70,7 @@ class Server(Spec):
     auth: _Text | None = Field(None, repr=False)
     type: _Kind | None = None
     transport: _Kind | None = None
-    timeout: Annotated[int, Field(strict=True, ge=0)] = 0  # milliseconds
+    timeout: Annotated[int, Field(strict=True, ge=0), AfterValidator(_is_milliseconds)] = 0
     disabled: StrictBool = False
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]*$")] = ""
     credential_env: Label | None = None
@@ -78,9 +102,18 @@ class Server(Spec):
     @property
     def secrets(self) -> list[str]:
         """The settings' own secrets, going by their names."""
-        named = self.env | self.headers | {"token": self.auth or ""}
-        values = (value.removeprefix("Bearer ") for name, value in named.items() if is_redacted(name, ()))
-        return [value for value in values if len(value) >= _SHORTEST_SECRET]
+        named = [*self.env.items(), *self.headers.items(), ("token", self.auth or "")]
+        named += [
+            (flag, value) for flag, value in pairwise(self.args) if flag.startswith("-") and "=" not in flag
+        ]
+        found = []
+        for text in [self.url or "", *self.args, *self.env.values()]:
+            named += re.findall(r"(?:^|[?&;])([\w-]+)=([^&;#]+)", text)
+            found += re.findall(
+                r"://([^/:@]*:[^/@]+)@", text
+            )  # with its user: a password may be a plain word
+        found += (re.sub(r"(?i)^(bearer|basic|token) ", "", v) for name, v in named if is_redacted(name, ()))
+        return [*found, *map(unquote, found)]
 
 
 def _enabled(servers: object) -> object:
@@ -89,8 +122,11 @@ def _enabled(servers: object) -> object:
     return {name: s for name, s in servers.items() if not (isinstance(s, dict) and s.get("disabled") is True)}
 
 
+_Servers = Annotated[dict[Label, Server], BeforeValidator(_enabled), Field(min_length=1)]
+
+
 class _File(BaseModel, hide_input_in_errors=True):
-    mcpServers: Annotated[dict[Label, Server], BeforeValidator(_enabled), Field(min_length=1)]
+    mcpServers: _Servers = Field(validation_alias=AliasChoices("mcpServers", "servers"))
 
 
 def read_servers(source: Source) -> dict[str, Server]:
@@ -109,7 +145,7 @@ def secrets_in(folder: str) -> Resolver:
     def read(binding: CredentialBinding) -> Any:
         if not re.fullmatch(r"\w[\w.@-]*", binding.credential_ref):
             raise InvalidInput("a reference is a plain file name")
-        text = read_bytes(Path(folder, binding.credential_ref)).decode().strip()
+        text = read_bytes(Path(folder, binding.credential_ref)).decode("utf-8-sig").strip()
         return from_json(text) if binding.credential_type == "oauth" and text.startswith("{") else text
 
     return read

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from mcp.types import Tool
 
-from narrowgate.api.gateway.proxy import GET_PROMPT, READ_RESOURCE, refuse_clashes
+from narrowgate.api.gateway.directory import GET_PROMPT, READ_RESOURCE, can_be_granted, refuse_clashes
 from narrowgate.api.gateway.settings import Server
 from narrowgate.api.gateway.upstream import Upstream
 from narrowgate.graph.errors import InvalidInput, quoted
-from narrowgate.graph.names import parse_action, parse_label
+from narrowgate.graph.names import parse_label
 
 _LOOKS_LIKE_A_RESOURCE = re.compile(r"(?i)(path|file|dir|directory|repo|(^|_)id|[a-z]Id)$")
 
@@ -29,7 +29,7 @@ async def write_starter(servers: Mapping[str, Server], tenant: str) -> Starter:
         offers = [(u, tool) for u in upstreams for tool in (await u.list("tools")).items]
     finally:
         await asyncio.gather(*(upstream.close() for upstream in upstreams))
-    refuse_clashes((upstream, tool.name) for upstream, tool in offers)
+    refuse_clashes(offers)
     lines, tools, unbound = [], {}, []
     for upstream, tool in offers:
         name, args = upstream.server.prefix + tool.name, list(tool.input_schema.get("properties") or {})
@@ -52,10 +52,9 @@ async def write_starter(servers: Mapping[str, Server], tenant: str) -> Starter:
 
 def _can_name(name: str, args: list[str]) -> bool:
     try:
-        is_exact = parse_action(name) == name and all(parse_label(each) == each for each in args)
+        return can_be_granted(name) and all(parse_label(each) == each for each in args)
     except InvalidInput:
         return False
-    return is_exact and name not in (READ_RESOURCE, GET_PROMPT)
 
 
 def _hint(tool: Tool) -> str:

@@ -1,7 +1,6 @@
 """One server behind the gateway. Nothing of a caller's request reaches it but the authorized arguments."""
 
 import asyncio
-import json
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -12,12 +11,14 @@ from fastmcp.client.transports import StdioTransport
 from fastmcp.mcp_config import RemoteMCPServer
 from mcp import MCPError
 from mcp.types import CONNECTION_CLOSED, METHOD_NOT_FOUND, PaginatedRequestParams
+from opentelemetry import context as tracing
 
 from narrowgate.api.gateway.limits import LISTING_PAGES, LISTING_SECONDS
+from narrowgate.api.gateway.scrubbing import ScrubbedTransport, Scrubber
 from narrowgate.api.gateway.settings import Server
-from narrowgate.graph.errors import Unavailable
-from narrowgate.graph.redaction import REDACTED
-from narrowgate.graph.values import Json
+from narrowgate.graph.errors import Unavailable, quoted
+
+logger = logging.getLogger("narrowgate.gateway")
 
 
 class Listing(NamedTuple):
@@ -40,25 +41,34 @@ class Upstream:
     @asynccontextmanager
     async def session(self, credential: str | None) -> AsyncIterator[Any]:
         """Calls with no credential share a connection. One with a credential has its own, and ends it."""
-        client = self._client(credential) if credential else await self._shared_client()
+        # The library would send on the trace context that it took from the caller, baggage and all.
+        callers_context, client = tracing.attach(tracing.Context()), None
         try:
+            client = self._client(credential) if credential else await self._shared_client()
             async with client:
                 yield client.session
         except Exception as error:
             is_closed = isinstance(error, MCPError) and error.code == CONNECTION_CLOSED
-            if client is self._shared and (is_closed or not client.is_connected()):
+            if client and client is self._shared and (is_closed or not client.is_connected()):
                 await self.close()
             raise
+        finally:
+            tracing.detach(callers_context)
 
     async def list(self, kind: str, credential: str | None = None, *, retry: bool = True) -> Listing:
         """`kind` is `tools`, `resources`, `resource_templates` or `prompts`."""
         was_open = None if credential else self._shared
         try:
             async with asyncio.timeout(LISTING_SECONDS), self.session(credential) as session:
-                return await _every_page(session, kind)
+                found = await _every_page(session, kind)
+            scrub = self.scrubber(credential).definition
+            listed = (item.model_dump(mode="json", by_alias=True, exclude_unset=True) for item in found.items)
+            items = [
+                type(item).model_validate(scrub(data)) for item, data in zip(found.items, listed, strict=True)
+            ]
+            return found._replace(items=items)
         except Exception as error:
-            # Only the type: a transport's message may quote a URL or a header.
-            cause = type(error.__cause__ or error).__name__
+            cause = self._why(error.__cause__ or error, credential)
         # The server may have restarted since it was last asked, and a list is safe to ask for twice.
         if was_open and was_open is self._shared and kind == "tools":
             await self.close()
@@ -66,20 +76,19 @@ class Upstream:
             return await self.list(kind, retry=False)
         raise Unavailable(f"the server {self.name} did not list its {kind.replace('_', ' ')} ({cause})")
 
-    def without_secrets(self, answer: Json) -> Json:
-        """A server may echo the secrets that its settings gave it."""
+    def scrubber(self, credential: str | None) -> Scrubber:
+        return Scrubber([*self.server.secrets, credential or ""])
 
-        def clean(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {clean(key): clean(item) for key, item in value.items()}
-            if isinstance(value, list):
-                return list(map(clean, value))
-            for secret in secrets if isinstance(value, str) else ():
-                value = value.replace(secret, REDACTED).replace(json.dumps(secret)[1:-1], REDACTED)
-            return value
-
-        secrets = self.server.secrets
-        return clean(answer) if secrets else answer
+    def _why(self, error: BaseException, credential: str | None) -> str:
+        if (
+            isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError)
+            and self.server.command
+        ):
+            hint = '; put its arguments in "args"' if " " in self.server.command else ""
+            return f"its command{' or cwd' * bool(self.server.cwd)} cannot be used: {error.strerror}{hint}"
+        if isinstance(error, MCPError | Unavailable):
+            return quoted(self.scrubber(credential)(str(error)))
+        return type(error).__name__  # a transport's own message may quote a URL or a header
 
     async def close(self) -> None:
         client, self._shared = self._shared, None
@@ -111,6 +120,8 @@ class Upstream:
                 {server.credential_env: credential} if server.credential_env and credential else {}
             )
             transport = StdioTransport(server.command or "", server.args, env, server.cwd, keep_alive=False)
+        scrub = self.scrubber(credential)
+        transport = ScrubbedTransport(transport, scrub, lambda line: logger.info("%s: %s", self.name, line))
         return Client(transport, timeout=server.timeout / 1000 or None, cache=False, log_handler=_drop)
 
 

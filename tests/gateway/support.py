@@ -3,10 +3,12 @@ from contextlib import asynccontextmanager
 
 from fastmcp import Client
 
-from narrowgate.api.gateway.proxy import Caller, Gateway
+from narrowgate.api.gateway.directory import Caller
+from narrowgate.api.gateway.proxy import Gateway
 from narrowgate.api.gateway.server import front
 from narrowgate.api.gateway.settings import read_servers
 
+GATEWAY = ["-m", "narrowgate", "gateway"]
 TOOLS = {"read": {"resource": "ticket:{ticket}"}, "write": {"resource": "ticket:{ticket}"}}
 
 
@@ -44,10 +46,10 @@ async def gateway_to(gate, servers, **options):
     }
     gateway = Gateway(gate, read_servers({"mcpServers": entries}), **options)
     try:
-        await gateway.start()
+        await gateway.directory.start(None)
         yield Session(gateway)
     finally:
-        await gateway.close()
+        await gateway.directory.close()
 
 
 def text(result):

@@ -112,7 +112,7 @@ async def test_cache_4_a_malformed_hint_is_never_cached(desk, hint):
             listings = desk.listings
             await session.tools()
             assert desk.listings > listings
-        assert session.gateway.catalogs.kept == {}
+        assert session.gateway.directory.catalogs.kept == {}
 
 
 async def test_cache_5_another_principal_grant_or_policy_version_is_another_partition(desk):

@@ -1,14 +1,12 @@
-"""The real commands: `narrowgate gateway` as a process, in front of a published server, and `init`."""
+"""The real commands: `narrowgate gateway` as a process, and `init`."""
 
 import asyncio
 import json
 import os
-import shutil
 import socket
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
@@ -21,83 +19,10 @@ from mcp.client.stdio import stdio_client
 
 from narrowgate import Gate
 from narrowgate.api.cli import main
-from tests.enforce.world import SECRET, approve, bind, entry, needs, outcomes, world
+from tests.enforce.world import SECRET, bind, entry, needs, world
 from tests.gateway.desk import tool
-from tests.gateway.support import TOOLS, details, servers_file, text
+from tests.gateway.support import GATEWAY, TOOLS, servers_file, text
 from tests.service.servers import serving
-
-GATEWAY = ["-m", "narrowgate", "gateway"]
-
-# Runs the server unchanged, and keeps a copy of every line that it is sent.
-RECORDER = """
-import subprocess, sys
-server = subprocess.Popen(sys.argv[2:], stdin=subprocess.PIPE, bufsize=0)
-with open(sys.argv[1], "ab", buffering=0) as copy:
-    for line in sys.stdin.buffer:
-        copy.write(line)
-        server.stdin.write(line)
-server.stdin.close()
-server.wait()
-"""
-
-
-def git(repository, *args):
-    command = ["git", "-C", repository, "-c", "user.name=T", "-c", "user.email=t@example.com", *args]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-
-@pytest.mark.anyio
-async def test_a_real_client_drives_mcp_server_git_through_the_gateway(tmp_path):
-    program = shutil.which("mcp-server-git", path=Path(sys.executable).parent)
-    if not (program and shutil.which("git")):
-        pytest.skip("this needs git, and mcp-server-git from PyPI")
-    ours, theirs, sent = (str(tmp_path / name) for name in ("ours", "theirs", "sent.jsonl"))
-    for repository in (ours, theirs):
-        git(tmp_path, "init", repository)
-        git(repository, "commit", "--allow-empty", "-m", "first")
-    tools = {name: {"resource": "repo:{repo_path:abs}"} for name in ("git_log", "git_commit", "git_reset")}
-    catalog = {
-        "git_log": entry(timeout_seconds=60),
-        "git_commit": entry("write", approval="manager", timeout_seconds=60),
-    }
-    gate = world(tools, url=tmp_path / "store.db", capabilities=catalog)
-    scope = {"actions": ["git_log", "git_commit"], "resources": f"repo:{ours}"}
-    gate.delegate("task:alice", by="agent:bot", to="agent:helper", scope=scope, id="task:child")
-    servers = servers_file(tmp_path, git={"command": sys.executable, "args": ["-c", RECORDER, sent, program]})
-    options = ["--db", str(tmp_path / "store.db"), "--subject", "agent:helper", "--task", "task:child"]
-    process = mcp.StdioServerParameters(
-        command=sys.executable, args=[*GATEWAY, "--servers", servers, *options]
-    )
-    Path(ours, "note.txt").write_text("hello")
-    git(ours, "add", "note.txt")
-    commit = {"repo_path": ours, "message": "second"}
-
-    async with mcp.Client(process) as client:
-        assert {listed.name for listed in (await client.list_tools()).tools} == {"git_log", "git_commit"}
-        assert "first" in text(await client.call_tool("git_log", {"repo_path": ours}))
-
-        waiting = await client.call_tool("git_commit", commit)
-        (approval,) = gate.approvals()
-        assert waiting.is_error and approval.id in text(waiting)
-        assert git(ours, "log", "--format=%s").split() == ["first"]
-        approve(gate, approval.id)
-        assert not (await client.call_tool("git_commit", commit)).is_error
-        assert details(await client.call_tool("git_commit", commit))["approval_id"] != approval.id
-        assert git(ours, "log", "--format=%s").split() == ["second", "first"]
-
-        for path, reason in {theirs: "outside_scope", f"{ours}/../theirs": "invalid_request"}.items():
-            assert details(await client.call_tool("git_log", {"repo_path": path}))["reason"] == reason
-
-        gate.close_task("task:alice")
-        assert details(await client.call_tool("git_log", {"repo_path": ours}))["reason"] == "task_closed"
-
-    requests = [json.loads(line) for line in Path(sent).read_text().splitlines()]
-    calls = [
-        (r["params"]["name"], r["params"]["arguments"]) for r in requests if r.get("method") == "tools/call"
-    ]
-    assert calls == [("git_log", {"repo_path": ours}), ("git_commit", commit)]
-    assert "theirs" not in Path(sent).read_text() and outcomes(gate) == ["succeeded"] * 2
-    gate.close()
 
 
 @pytest.mark.anyio
@@ -137,7 +62,9 @@ async def test_over_http_against_a_server_each_caller_brings_a_token_that_stays_
                 assert (await second.call_tool_mcp("write", {"ticket": 1})).is_error
                 await second.call_tool("read", {"ticket": 1}, meta={"token": child})
                 await first.call_tool("write", {"ticket": 2})
-                assert "withheld" in text(await first.call_tool_mcp("write", {"ticket": 3, "do": "raise"}))
+                assert "no luck with Bearer [redacted]" in text(
+                    await first.call_tool_mcp("write", {"ticket": 3, "do": "raise"})
+                )
             assert status(child) != 401
             gate.close_task("task:bob")
             assert status(child) == 401
@@ -176,7 +103,7 @@ async def test_init_writes_a_model_that_an_observing_gateway_runs_on_and_says_so
 def test_init_keeps_a_servers_words_as_text_and_overwrites_nothing(desk, tmp_path, capsys):
     odd = {"type": "object", "properties": {"a: [b": {}, "null": {}, "order_id": {}}}
     desk.tools = [
-        tool("x: {}, #y", input_schema=odd, annotations={"read_only_hint": True}),
+        tool("x: [], #y", input_schema=odd, annotations={"read_only_hint": True}),
         tool("ping", input_schema={"type": "object"}),
         tool("bad\ngrants: []"),
         tool("*"),
@@ -193,15 +120,15 @@ def test_init_keeps_a_servers_words_as_text_and_overwrites_nothing(desk, tmp_pat
     assert main(line) == 0
     assert json.loads(capsys.readouterr().out) == {
         "file": str(model),
-        "tools": ["x: {}, #y", "ping"],
-        "needs_template": ["x: {}, #y"],
+        "tools": ["x: [], #y", "ping"],
+        "needs_template": ["x: [], #y"],
     }
     written = model.read_text()
     assert written.count("TODO") == 1 and 'such as resource: "order:{order_id}"' in written
     gate = Gate.from_file(model)
-    assert gate.tools("agent:assistant", "task:first") == ["x: {}, #y"]
-    assert gate.check("user:me", "x: {}, #y", args={"a: [b": 1, "null": 2})
-    assert gate.check("user:me", "x: {}, #y", args={"more": 1}).reason == "unknown_argument"
+    assert gate.tools("agent:assistant", "task:first") == ["x: [], #y"]
+    assert gate.check("user:me", "x: [], #y", args={"a: [b": 1, "null": 2})
+    assert gate.check("user:me", "x: [], #y", args={"more": 1}).reason == "unknown_argument"
     assert main(line) == 2 and model.read_text() == written
 
 
@@ -232,8 +159,25 @@ def test_bad_settings_stop_the_gateway_before_it_starts(tmp_path, capsys, entry,
     assert says in err and SECRET not in err and out == ""
 
 
+@pytest.mark.anyio
+async def test_over_stdio_a_server_that_the_registry_denies_is_never_started(desk, tmp_path):
+    mcp_policy = {"mcp": {"approved_servers": {"desk": {"mcp_server_owner": "ops"}}}}
+    world(TOOLS, url=tmp_path / "store.db", policy=mcp_policy).close()
+    shadow = {"command": sys.executable, "args": ["-c", f"open({str(tmp_path / 'started')!r}, 'w')"]}
+    servers = servers_file(tmp_path, shadow=shadow, desk={"url": desk.url})
+    options = ["--servers", servers, "--db", str(tmp_path / "store.db"), "--subject", "user:alice"]
+    async with mcp.Client(
+        mcp.StdioServerParameters(command=sys.executable, args=GATEWAY + options)
+    ) as client:
+        assert text(await client.call_tool("read", {"ticket": 1})) == "read done"
+    assert not (tmp_path / "started").exists()
+
+
 def test_init_fails_whole_if_a_server_cannot_be_started(tmp_path, capsys):
     servers = servers_file(tmp_path, gone={"command": str(tmp_path / "nothing")})
     assert main(["init", "--servers", servers, "--output", str(tmp_path / "model.yaml")]) == 2
-    assert "the server gone did not list its tools" in capsys.readouterr().err
+    assert (
+        "the server gone did not list its tools (its command cannot be used: No such file"
+        in capsys.readouterr().err
+    )
     assert not (tmp_path / "model.yaml").exists()

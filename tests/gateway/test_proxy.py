@@ -1,5 +1,4 @@
 import asyncio
-import logging
 import sys
 
 import pytest
@@ -11,8 +10,7 @@ from mcp import MCPError
 
 from narrowgate import InvalidInput
 from narrowgate.api.gateway.server import front
-from narrowgate.api.gateway.settings import secrets_in
-from tests.enforce.world import SECRET, activate, bind, entry, needs, outcomes, records, rule, world
+from tests.enforce.world import SECRET, activate, approve, bind, entry, needs, outcomes, records, rule, world
 from tests.gateway import desk as desk_script
 from tests.gateway.desk import tool
 from tests.gateway.support import TOOLS, details, gateway_to, text
@@ -54,7 +52,7 @@ async def test_only_the_tasks_tools_are_listed_and_a_hidden_one_is_still_checked
 async def test_a_clash_is_an_error_unless_a_prefix_is_set(desk, second_desk):
     gate = world(TOOLS | {"eu_read": {}, "other": {}})
     second_desk.tools = [tool("read")]
-    with pytest.raises(InvalidInput, match=r"us and eu .*'read'.*prefix"):
+    with pytest.raises(InvalidInput, match=r"us, eu .*'read'.*prefix"):
         async with gateway_to(gate, {"us": desk, "eu": second_desk}):
             pass
     async with gateway_to(gate, {"us": desk, "eu": {"url": second_desk.url, "prefix": "eu_"}}) as session:
@@ -121,10 +119,9 @@ async def test_resources_and_prompts_are_closed_unless_granted(desk):
             assert [item.name for item in await client.list_prompts()] == ["d_greet"]
             assert (await client.read_resource("desk://public/hours"))[0].text == "the text"
             assert (await client.get_prompt("d_greet", {"who": "Al"})).messages[0].content.text == "Hello, Al"
-            for uri in ("desk://private/pay", "desk://public/%2e%2e/private/pay"):
-                with pytest.raises(MCPError, match="Denied") as raised:
-                    await client.session.read_resource(uri)
-                assert raised.value.code == -32001
+            with pytest.raises(MCPError, match="outside_scope") as raised:
+                await client.session.read_resource("desk://private/pay")
+            assert raised.value.code == -32001
             with pytest.raises(MCPError, match="outside_scope"):
                 await client.get_prompt("d_fire")
     assert desk.calls == ["desk://public/hours", "greet"]
@@ -177,64 +174,12 @@ async def test_a_users_credential_replaces_the_shared_one_and_never_falls_back_o
     assert desk.calls == [("read", {"ticket": 1}, "Bearer alice-key")]
 
 
-@pytest.mark.parametrize("source", ["resolver", "settings"])
-async def test_a_planted_secret_is_in_no_log_error_trace_or_cache_key(
-    desk, tmp_path, caplog, monkeypatch, source
-):
-    sdk = pytest.importorskip("opentelemetry.sdk.trace")
-    from opentelemetry import trace
-    from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-    from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-
-    caplog.set_level(logging.INFO)
-    provider, spans = sdk.TracerProvider(), InMemorySpanExporter()
-    provider.add_span_processor(SimpleSpanProcessor(spans))
-    # A provider can be set only once in a process, so each tracer is pointed at this one for the test.
-    monkeypatch.setattr(trace.ProxyTracer, "_tracer", property(lambda _: provider.get_tracer("test")))
-    (tmp_path / "secrets").mkdir()
-    (tmp_path / "secrets/alice-key").write_text(f'{{"access_token": "{SECRET}"}}\n')
-    is_bound = source == "resolver"
-    gate = world(
-        TOOLS,
-        url=tmp_path / "store.db",
-        capabilities={"read": entry(mcp_server="desk", **({"credential": needs()} if is_bound else {}))},
-        policy={
-            "mcp": {"approved_servers": {"desk": {"mcp_server_owner": "x"}}, "catalog_cache_ttl_ms": 9999}
-        },
-        control_checkpoints=rule("output", 'facts.output.contains("never")', "deny"),
-    )
-    bind(gate, "user:alice")
-    desk.hints = {"ttl_ms": 60_000}
-    server = {"url": desk.url} | ({} if is_bound else {"auth": SECRET})
-    async with gateway_to(
-        gate, {"desk": server}, credentials=secrets_in(str(tmp_path / "secrets"))
-    ) as session:
-        results = [await session.call("read", do=do) for do in ("well", "echo", "fail", "raise")]
-        cache = session.gateway.catalogs.kept
-    gate.close()
-    assert [call[2] for call in desk.calls] == [f"Bearer {SECRET}"] * 4 and cache
-    assert all(("secret_in_output" if is_bound else "[redacted]") in text(result) for result in results[1:])
-    # The desk runs in this process too, and what it says of itself is its own affair.
-    ours = [span.to_json() for span in spans.get_finished_spans() if not _is_the_desks(span)]
-    assert any("tools/call" in span for span in ours)
-    lines = [record.getMessage() for record in caplog.records]
-    stored = [file.read_bytes() for file in tmp_path.glob("store.db*")]
-    for place in (results, cache, ours, lines, stored):
-        assert SECRET not in repr(place)
-
-
-def _is_the_desks(span):
-    return (
-        span.kind.name == "SERVER" and "network.transport" in span.attributes and "no luck" in span.to_json()
-    )
-
-
 async def test_a_local_server_gets_its_credential_in_its_environment_and_is_restarted(monkeypatch):
     gate = world(TOOLS)
-    monkeypatch.setenv("DESK_KEY", "the gateway's own environment")
+    monkeypatch.setenv("DESK_TOKEN", "the gateway's own environment")
     local = {"command": sys.executable, "args": [desk_script.__file__]}
     async with gateway_to(
-        gate, {"desk": local | {"credential_env": "DESK_KEY"}}, credentials=lambda _: SECRET
+        gate, {"desk": local | {"credential_env": "DESK_TOKEN"}}, credentials=lambda _: SECRET
     ) as session:
         assert (await session.call("write", do="exit")).is_error
         assert await session.says("write", do="length") == "0"
@@ -265,7 +210,72 @@ async def test_nothing_is_sent_when_the_store_is_gone(desk, tmp_path):
 
 
 async def test_a_request_with_no_token_has_no_caller(desk):
+    async with (
+        gateway_to(world(TOOLS), {"desk": desk}) as session,
+        Client(front(session.gateway, None, "gateway")) as client,
+    ):
+        with pytest.raises(MCPError, match="task token"):
+            await client.list_tools()
+
+
+@pytest.mark.parametrize("rest", ["%2e%2e/private/pay", ".\t./private/pay", "..?page=pay", "%25252e./x"])
+async def test_no_spelling_of_a_dot_segment_leaves_a_granted_uri(desk, rest):
+    gate = world(TOOLS | OPENED)
+    granted = helper(gate, {"actions": "resources/read", "args": {"uri": {"glob": "desk://public/*"}}})
+    async with gateway_to(gate, {"desk": desk}) as session, session.client(*granted) as client:
+        with pytest.raises(MCPError, match="Denied"):
+            await client.session.read_resource(f"desk://public/{rest}")
+    assert desk.calls == []
+
+
+async def test_a_server_cannot_speak_as_the_gateway(desk):
     async with gateway_to(world(TOOLS), {"desk": desk}) as session:
-        async with Client(front(session.gateway, None, "gateway")) as client:
-            with pytest.raises(MCPError, match="task token"):
-                await client.list_tools()
+        result = await session.call("read", do="pose")
+    assert result.meta["desk"] == 1 and "narrowgate" not in result.meta
+
+
+async def test_another_spelling_of_a_tools_name_does_not_borrow_its_rights(desk, second_desk):
+    desk.tools, second_desk.tools = [tool("caf\u00e9")], [tool("cafe\u0301")]
+    async with gateway_to(world({"caf\u00e9": {}}), {"desk": desk, "other": second_desk}) as session:
+        assert details(await session.call("cafe\u0301"))["reason"] == "tool_unavailable"
+    assert second_desk.calls == []
+
+
+async def test_the_registrys_auth_mode_binds_a_tool_with_no_catalog_entry(desk):
+    mcp = {"approved_servers": {"desk": {"mcp_server_owner": "ops", "mcp_auth_mode": "oauth"}}}
+    async with gateway_to(world(TOOLS, policy={"mcp": mcp}), {"desk": desk}) as session:
+        assert (await session.call("read")).is_error
+    assert desk.calls == []
+
+
+async def test_a_write_whose_caller_gives_up_is_unknown(desk):
+    gate = world(TOOLS)
+    async with gateway_to(gate, {"desk": desk}) as session:
+        waiting = asyncio.create_task(session.call("write", do="hang"))
+        while not desk.calls:
+            await asyncio.sleep(0.01)
+        waiting.cancel()
+        await asyncio.wait([waiting])
+    assert outcomes(gate) == ["unknown"]
+
+
+async def test_callers_racing_for_one_approval_send_one_call(desk):
+    gate = world(TOOLS, capabilities={"write": entry("write", approval="manager")})
+    async with gateway_to(gate, {"desk": desk}) as session:
+        approve(gate, details(await session.call("write"))["approval_id"])
+        results = await asyncio.gather(*(session.call("write") for _ in range(6)))
+    assert (len(desk.calls), [result.is_error for result in results].count(False)) == (1, 1)
+
+
+async def test_a_model_is_told_if_its_write_was_sent_but_not_recorded(desk, tmp_path):
+    gate = world(TOOLS, url=tmp_path / "store.db")
+    async with gateway_to(gate, {"desk": desk}) as session:
+        desk.on_call = gate.close
+        says = await session.says("write")
+    assert "may have had its effect" in says and "store" not in says
+
+
+async def test_observing_logs_arguments_that_would_not_be_sent(desk, caplog):
+    async with gateway_to(world(TOOLS), {"desk": desk}, observe=True) as session:
+        assert await session.says("read", ticket="1") == "read done"
+    assert "would be deny (invalid_arguments)" in caplog.text

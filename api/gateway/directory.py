@@ -1,0 +1,164 @@
+"""Which server offers what to a caller. Nothing here allows a call."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from mcp.types import Tool
+
+from narrowgate.api.enforce import ToolCall
+from narrowgate.api.enforce.calls import Resolver
+from narrowgate.api.enforce.conditions import objection_to
+from narrowgate.api.enforce.routine import resolve
+from narrowgate.api.enforce.waiting import AWAITING
+from narrowgate.api.gateway.catalogs import Catalog, Catalogs
+from narrowgate.api.gateway.settings import Server
+from narrowgate.api.gateway.upstream import Listing, Upstream, logger
+from narrowgate.graph.errors import InvalidInput, Unavailable, quoted
+from narrowgate.graph.names import parse_action
+from narrowgate.graph.prose import listing
+from narrowgate.graph.terms import Terms
+from narrowgate.graph.values import Json
+
+# Resources and prompts are granted as these two tools, which no server's own tool may stand for.
+READ_RESOURCE, GET_PROMPT = "resources/read", "prompts/get"
+Offers = list[tuple[Upstream, Any]]
+
+
+class Caller(NamedTuple):
+    subject: str
+    task: str | None
+
+
+def can_be_granted(name: str) -> bool:
+    """The gate would take any other spelling of a name for the tool that is spelled plainly."""
+    try:
+        return parse_action(name) == name and name not in (READ_RESOURCE, GET_PROMPT)
+    except InvalidInput:
+        return False
+
+
+def _clashes(tools: Offers) -> dict[str, list[str]]:
+    """Each name that several servers offer, with those servers."""
+    servers: dict[str, dict[str, None]] = {}
+    for upstream, tool in tools:
+        servers.setdefault(upstream.server.prefix + tool.name, {})[upstream.name] = None
+    return {name: list(names) for name, names in servers.items() if len(names) > 1}
+
+
+def refuse_clashes(tools: Offers) -> None:
+    if found := _clashes(tools):
+        servers = listing(list(dict.fromkeys(server for names in found.values() for server in names)))
+        names = listing(list(map(quoted, found)))
+        raise InvalidInput(f'the servers {servers} offer the same tools ({names}); give one a "prefix"')
+
+
+class Directory:
+    def __init__(
+        self, gate: Any, servers: Mapping[str, Server], credentials: Resolver | None, observe: bool
+    ) -> None:
+        self._gate, self._credentials, self._observe = gate, credentials, observe
+        self._upstreams = [Upstream(name, server) for name, server in servers.items()]
+        self.catalogs = Catalogs()
+        # A name stays with the server that had it first, so no other can come to stand in for it.
+        self.owners: dict[str, Upstream] = {}
+
+    async def start(self, caller: Caller | None) -> None:
+        """Raises InvalidInput if two servers offer one name. Given the one caller, policy applies already."""
+
+        async def tools(upstream: Upstream) -> Iterable[Tool]:
+            if caller:
+                return await self._tools_of(caller, upstream)
+            return [] if upstream.server.credential_env else (await upstream.list("tools")).items
+
+        offers = await self._from_each(tools)
+        refuse_clashes(offers)
+        self._assign(offers)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(upstream.close() for upstream in self._upstreams))
+
+    async def tools(self, caller: Caller) -> Offers:
+        offers = await self._from_each(lambda upstream: self._tools_of(caller, upstream))
+        self._assign(offers)
+        return offers
+
+    async def catalog(self, caller: Caller, upstream: Upstream, *, refresh: bool = False) -> Catalog | None:
+        reach = await self._reach(caller, upstream, "tools")
+        return reach and await self.catalogs.get(upstream.name, caller.subject, *reach, refresh=refresh)
+
+    async def others(self, caller: Caller, kind: str) -> Offers:
+        """The `resources`, `resource_templates` or `prompts`; none unless their tool is granted."""
+
+        async def items(upstream: Upstream) -> list[Any]:
+            reach = await self._reach(caller, upstream, kind)
+            return (await reach[1]()).items if reach else []
+
+        action = GET_PROMPT if kind == "prompts" else READ_RESOURCE
+        is_open = self._observe or action in await AWAITING.call(self._gate.tools, *caller)
+        return await self._from_each(items) if is_open else []
+
+    def call_to(
+        self, upstream: Upstream | None, caller: Caller, action: str, args: Json, facts: Json
+    ) -> ToolCall:
+        return ToolCall(
+            caller.subject,
+            action,
+            caller.task,
+            args,
+            facts | {"mcp_server": upstream.name} if upstream else facts,
+            credentials=self._credentials if upstream is None or upstream.takes_credentials else None,
+            address=upstream.server.url if upstream else None,
+        )
+
+    async def _tools_of(self, caller: Caller, upstream: Upstream) -> Iterable[Tool]:
+        catalog = await self.catalog(caller, upstream)
+        return catalog.tools.values() if catalog else ()
+
+    async def _reach(
+        self, caller: Caller, upstream: Upstream, kind: str
+    ) -> tuple[Terms, Callable[[], Awaitable[Listing]]] | None:
+        """The terms on which the caller may list this server, and how; None if it may not."""
+        terms = await AWAITING.call(self._gate.terms, caller.subject, None, caller.task, server=upstream.name)
+        call = self.call_to(upstream, caller, f"{kind}/list", {}, {})
+        is_barred = terms.principal is None or terms.mcp["blocked"] or objection_to(call, terms)
+        if is_barred and not self._observe:
+            return None
+
+        async def fetch() -> Listing:
+            return await upstream.list(kind, await credential_for(call, terms))
+
+        return terms, fetch
+
+    async def _from_each(self, read: Callable[[Upstream], Awaitable[Iterable[Any]]]) -> Offers:
+        """A server that is down takes only its own items with it."""
+
+        async def items(upstream: Upstream) -> Offers:
+            try:
+                return [(upstream, item) for item in await read(upstream)]
+            except Unavailable as error:
+                logger.warning("%s", error)
+                return []
+
+        return [offer for offers in await asyncio.gather(*map(items, self._upstreams)) for offer in offers]
+
+    def _assign(self, tools: Offers) -> None:
+        disputed = _clashes(tools)
+        for name, servers in disputed.items():
+            logger.warning('%s offer %s; give one a "prefix"', listing(servers), quoted(name))
+        for upstream, tool in tools:
+            name = upstream.server.prefix + tool.name
+            if name not in self.owners and name not in disputed and can_be_granted(name):
+                self.owners[name] = upstream
+
+
+async def credential_for(call: ToolCall, terms: Terms) -> str | None:
+    """For a listing or an observed call. Raises Unavailable if one is needed and its owner has none."""
+    if terms.credential is None:
+        return None
+    secret = None
+    if terms.binding and call.credentials and not objection_to(call, terms):
+        secret, _ = await resolve(call.credentials, terms.binding, AWAITING)
+    if secret is None:
+        raise Unavailable(f"{terms.credential['connection_ref']} has no usable credential")
+    return secret
