@@ -183,7 +183,7 @@ def test_a_bundle_shows_what_changed_and_is_rolled_back(gate, visit, expect):
     content["approvals"]["escalation_sla_minutes"] = 30
     gate.activate(content)
     page = visit("#/bundles")
-    expect(page.get_by_role("row", name="escalation_sla_minutes").locator("del, ins")).to_have_text(
+    expect(page.get_by_role("row", name="escalation_sla_minutes").first.locator("del, ins")).to_have_text(
         ["240", "30"]
     )
     link(page, "Version 1").click()
@@ -193,3 +193,19 @@ def test_a_bundle_shows_what_changed_and_is_rolled_back(gate, visit, expect):
         ["Version 1", "Version 2", "Version 1"]
     )
     assert [version.active for version in gate.bundles()] == [True, False]
+
+
+def test_the_longest_chain_through_a_ring_of_groups_is_drawn(gate, visit, expect):
+    gate.add("user:bob", "member", "group:g0")
+    for n in range(150):
+        gate.add(f"group:g{n}", "member", f"group:g{(n + 1) % 150}")
+    gate.grant("group:g149", "refund", "*")
+    start = {"principal": "user:bob", "agent": "agent:billing", "scope": "refund"}
+    task = gate.start_task(**start, max_handoffs=32, allow_same_scope=True)
+    for _ in range(32):
+        task = gate.delegate(task, by="agent:billing", to="agent:billing", scope="refund")
+    decision = gate.check(**REFUND | {"subject": "agent:billing", "task": task})
+    page = visit(f"#/decision?id={decision.id}")
+    expect(page.locator(".node.group")).to_have_count(151)
+    expect(page.locator("path.edge")).to_have_count(len(gate.explain(decision).edges))
+    assert page.locator("path.edge[d*=NaN]").count() == 0

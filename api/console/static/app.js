@@ -37,7 +37,6 @@ function showSignIn(error) {
   fill(document.body, h("main.door", form("card", ({ key }) => enter(key),
     brand(),
     h("h1", "Sign in"),
-    // With no autofill, the key stays in this tab alone.
     input("API key", "key", "", { type: "password", required: true, placeholder: "ng_…" }),
     error && problem(error),
     h("button.primary", "Sign in"),

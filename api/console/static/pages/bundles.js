@@ -1,6 +1,6 @@
 // Each bundle: its versions, when each was put in force, and what a version says and changed.
 
-import { call, may } from "../api.js";
+import { call, may, withoutBlanks } from "../api.js";
 import { h, isObject } from "../dom.js";
 import {
   badge, button, confirm, empty, facts, heading, name, note, refreshButton, row, table, time,
@@ -44,18 +44,22 @@ function history(versions, chosen) {
     return h("li",
       h("div.line", h("a", { ...link, "aria-current": version === chosen }, `Version ${version.version}`),
         index === 0 && version.active && badge("active")),
-      h("p.quiet", "put in force ", time(at), by && [" by ", name(by)], `, at revision ${revision}`));
+      h("p.quiet", time(at), ` · revision ${revision}`),
+      by && h("p.quiet", "by ", name(by)));
   };
-  return h("aside.card", { "aria-label": "History" }, h("h3", "History"), h("ol.steps", events.map(event)),
+  return h("aside.card", { "aria-label": "History" }, h("h3", "Put in force"), h("ol.steps", events.map(event)),
     !versions.some((version) => version.active) && note("No version is in force now."));
 }
 
 function content(version, previous) {
-  const { bundle = {}, capabilities = {}, control_checkpoints: rules = [] } = version.content;
+  const { bundle = {}, capabilities = {}, control_checkpoints: rules = [], ...rest } =
+    withoutBlanks(version.content);
   const tool = ([action, entry]) => row(name(action), entry.mode, entry.risk_tier, entry.owner);
-  const rule = (entry) => row(entry.policy_requirement, spaced(entry.checkpoint ?? ""), name(entry.predicate),
-    spaced(entry.action ?? ""));
-  return h("section.card",
+  const rule = (entry) => row(name(entry.policy_requirement), spaced(entry.checkpoint),
+    [name(entry.predicate), entry.judge && h("p", "judge ", name(entry.judge))],
+    [spaced(entry.action), entry.constraints && h("p.name", literal(entry.constraints))]);
+  const others = [...settings(rest, "")].map(([key, value]) => row(name(key), name(value)));
+  return h("section.card.bundle",
     h("header.heading",
       h("div.line", h("h2", `${version.id}, version ${version.version}`),
         badge(version.active ? "active" : "not_in_force")),
@@ -67,10 +71,12 @@ function content(version, previous) {
       Release: name(version.release_identity),
       Digest: name(version.digest),
     }),
-    previous && [h("h3", `Changes from version ${previous.version}`), changes(previous.content, version.content)],
+    previous &&
+      [h("h3", `Changes from version ${previous.version}`), changes(previous.content, version.content)],
     Object.keys(capabilities).length > 0 &&
       [h("h3", "Tools"), table(["Tool", "Mode", "Risk", "Owner"], Object.entries(capabilities).map(tool))],
     rules.length > 0 && [h("h3", "Rules"), table(["Rule", "Checkpoint", "When", "Then"], rules.map(rule))],
+    Object.keys(rest).length > 0 && [h("h3", "Other settings"), table(["Setting", "Value"], others)],
     h("details", h("summary", "The whole bundle, as JSON"), h("pre", literal(version.content, 2))));
 }
 
