@@ -8,6 +8,7 @@ from narrowgate.graph.access.callers import FORBIDDEN, Caller
 from narrowgate.graph.access.tokens import TokenClaims
 from narrowgate.graph.decision import Decision
 from narrowgate.graph.errors import InvalidInput, Refused
+from narrowgate.graph.holders import holder_fault
 from narrowgate.graph.specs import parse_task_id
 from narrowgate.graph.values import Json
 
@@ -27,6 +28,8 @@ def confine(name: str, gate: Gate, caller: Caller, arguments: Json) -> None:
         if caller.key is None or caller.key.principal is None:
             raise Refused(FORBIDDEN, "only a key that was made with a principal can answer approvals")
         _fix(arguments, "by", caller.key.principal, "this key")
+    elif caller.role == "reviewer":
+        _require_standing(gate, caller)
 
 
 def as_itself(token: TokenClaims, arguments: Json, agent: str = "subject") -> None:
@@ -46,6 +49,15 @@ def _fix(arguments: Json, name: str, value: str, holder: str) -> None:
     if arguments.get(name) not in (None, value):
         raise Refused(FORBIDDEN, f"with {holder}, {name} is {value}")
     arguments[name] = value
+
+
+def _require_standing(gate: Gate, reviewer: Caller) -> None:
+    """Approvals show the arguments of calls, which someone who has left may no longer read."""
+    assert reviewer.key is not None
+    with gate._engine.reading() as now:
+        fault = holder_fault(gate._engine.graph, (str(reviewer.key.principal),), now)
+    if fault:
+        raise Refused(FORBIDDEN, fault[1])
 
 
 def _bound_filtering(arguments: Json) -> None:

@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from narrowgate import Gate, Unavailable
+from narrowgate import Gate, Refused, Unavailable
 from narrowgate.api.cli import main
 from narrowgate.api.client import Client
 from tests.databases import PostgresServer
-from tests.service.conftest import FIXTURES, LARGE_REFUND, REFUND, support_model
+from tests.service.conftest import FIXTURES, LARGE_REFUND, REFUND, ROOT, support_model
 from tests.service.servers import server_process
 
 httpx = pytest.importorskip("httpx")
@@ -126,6 +126,35 @@ def test_a_revocation_on_one_node_is_seen_by_the_next_check_on_the_other(cluster
     assert httpx.post(f"{urls[1]}/v1/check", **asking).status_code == 200
     nodes[0].revoke_key(made)
     assert httpx.post(f"{urls[1]}/v1/check", **asking).status_code == 401
+
+
+def test_a_token_ends_on_every_node_at_once(cluster):
+    _, nodes, urls = cluster
+    task = nodes[0].start_task(principal="user:alice", agent="agent:triage", scope="refund")
+    with Client(urls[0], nodes[0].create_key("runtime").key) as runtime:
+        token = runtime.issue_token(task)
+    with Client(urls[1], token) as agent:
+        assert agent.check(**REFUND | {"task": task})
+        nodes[0].close_task(task)
+        assert agent.check(**REFUND | {"task": task}).reason == "task_closed"
+        assert nodes[1].introspect(token) is None
+        nodes[0].rotate_signing_key(revoke=True)
+        with pytest.raises(Refused, match="unauthenticated"):
+            agent.check(**REFUND | {"task": task})
+
+
+def test_keys_and_tokens_work_after_a_copy_to_postgres(cluster, tmp_path):
+    postgres, _, urls = cluster
+    with Gate(tmp_path / "store.db", "moved") as gate:
+        gate.load(support_model("moved"))
+        key, token = gate.create_key("runtime").key, gate.issue_token(ROOT)
+        gate.revoke_key(revoked := gate.create_key("runtime"))
+    assert main(["db", "copy", str(tmp_path / "store.db"), postgres.url()]) == 0
+    with Client(urls[0], key) as runtime:
+        credentials = [key, token, runtime.issue_token(ROOT), revoked.key]
+    headers = ({"authorization": f"Bearer {credential}"} for credential in credentials)
+    answers = [httpx.post(f"{urls[1]}/v1/check", json=REFUND, headers=each).json() for each in headers]
+    assert [answer.get("allowed") or answer["status"] for answer in answers] == [True, True, True, 401]
 
 
 def test_a_budget_raced_across_nodes_is_never_overspent(cluster):

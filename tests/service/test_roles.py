@@ -1,8 +1,10 @@
 """Every route, with every role, a task token, another tenant's key, a forged key and no key."""
 
+import re
+
 import pytest
 
-from tests.service.conftest import ROOT
+from tests.service.conftest import LARGE_REFUND, REFUND, ROOT
 
 PUBLIC = "anyone"
 ROLES = {
@@ -64,7 +66,13 @@ def examples(server):
 @pytest.fixture(scope="module")
 def tenants(server):
     with server.tenant() as ours, server.tenant() as theirs:
-        yield ours, credentials(ours), theirs, credentials(theirs)
+        ended = [ours.issue_token(ROOT)]
+        ours.rotate_signing_key(revoke=True)
+        ended.append(ours.issue_token(ROOT, audience="mail"))
+        for role in ("admin", "runtime"):
+            ours.revoke_key(made := ours.create_key(role))
+            ended.append(made.key)
+        yield ours, credentials(ours), theirs, credentials(theirs), ended
 
 
 def state(gate):
@@ -78,7 +86,7 @@ def test_the_table_has_every_route(examples):
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_who_may_use(route, server, examples, tenants):
-    ours, our_keys, theirs, their_keys = tenants
+    ours, our_keys, theirs, their_keys, ended = tenants
     permitted = ROUTES[route]
 
     def status(credential):
@@ -90,19 +98,46 @@ def test_who_may_use(route, server, examples, tenants):
     before = state(ours)
     moved = their_keys["admin"].replace(theirs.tenant.encode().hex(), ours.tenant.encode().hex(), 1)
     guessed = our_keys["admin"][:-64] + "0" * 64
-    assert {status(credential) for credential in (None, "x", moved, guessed, our_keys["token"][:-4])} == {401}
+    strangers = [None, "x", moved, guessed, our_keys["token"][:-4], *ended]
+    assert {status(credential) for credential in strangers} == {401}
     assert {role: status(key) for role, key in our_keys.items() if role not in permitted} == {
         role: 403 for role in our_keys if role not in permitted
     }
     let_in = (404,) if "{id}" in route else (200, 204, 400, 409)
-    assert status(their_keys[permitted[0]]) in let_in
+    for role in permitted:
+        answer = server.ask(their_keys[role], route, **examples[route])
+        assert answer.status_code in let_in, role
+        assert not re.search(rf"\b{ours.tenant}\b", answer.text), role
     assert state(ours) == before
     for role in permitted:
         assert status(our_keys[role]) in let_in, role
-        if role == "auditor":
-            before = state(ours)
-            status(our_keys[role])
-            assert state(ours) == before
+
+
+def test_an_auditor_changes_nothing(server, gate, examples):
+    key = gate.create_key("auditor").key
+    real = {
+        "decision_id": gate.authorize(**REFUND).id,
+        "approval_id": gate.authorize(**LARGE_REFUND).approval_id,
+    }
+    before = state(gate)
+    for route, example in examples.items():
+        options = {
+            part: {n: real.get(n, value) for n, value in fields.items()} for part, fields in example.items()
+        }
+        server.ask(key, route, **options)
+        assert state(gate) == before, route
+
+
+@pytest.mark.parametrize("leave", ["remove", "ban"])
+def test_a_reviewer_who_has_left_reads_no_approval(server, gate, leave):
+    key, asked = gate.create_key("reviewer", principal="user:mia").key, gate.authorize(**LARGE_REFUND)
+    routes = ["GET /v1/approvals", f"GET /v1/approvals/show?approval_id={asked.approval_id}"]
+    assert [server.ask(key, route).status_code for route in routes] == [200, 200]
+    if leave == "ban":
+        gate.ban("user:mia", "*", "*")
+    else:
+        gate.remove("user:mia", "member", f"tenant:{gate.tenant}")
+    assert [server.ask(key, route).status_code for route in routes] == [403, 403]
 
 
 def test_another_tenant_sees_nothing(server, gate):
