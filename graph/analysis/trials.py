@@ -53,8 +53,7 @@ class Trials:
         for task in changes.new_tasks.values():
             if task.max_handoffs and (trial := self._of_task(task)) and self._passes_on(task):
                 before = changes.old_tasks.get(task.id)
-                could = before is not None and before.max_handoffs and before.agent == task.agent
-                old = self._handed_on(before) if before and could else None
+                old = self._handed_on(before) if before and before.max_handoffs else None
                 assumes = (f"{task.id} hands it on to {self._agent}, who may do anything",)
                 yield trial._replace(old=old, new=self._handed_on(task), assumes=assumes)
         for name, tools in standing:

@@ -313,3 +313,9 @@ def test_what_is_added_and_ended_reads_differently():
         "grant pay to user:a: pay on order:* with amount at most 20",
         "user:b member group:temps, until 2026-06-01T11:00:00Z",
     ]
+
+
+def test_a_handoff_that_the_old_agent_could_make_too_is_not_shown_as_new():
+    other = ("principals/+", "agent:q"), ("grants/+", {"to": "agent:q", "actions": "read", "resources": "*"})
+    result = diff(*other, ("tasks/0/agent", "agent:q"), old=changed(*other))
+    assert [(call.subject, call.task) for call in result.widenings] == [("agent:q", "task:1")]

@@ -2,7 +2,7 @@ from collections import Counter
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from narrowgate import Gate, InvalidInput, Refused
@@ -115,7 +115,7 @@ class World:
 def test_every_decision_of_a_random_history_replays_to_the_same_answer():
     reasons = Counter()
 
-    @settings(max_examples=60, deadline=None, derandomize=True, database=None)
+    @settings(max_examples=60, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
     @given(st.integers(0, 4), st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 104)), min_size=30))
     def replays(bundle, steps):
         world = World()

@@ -129,7 +129,10 @@ def test_changes_say_who_added_and_ended_what(store_url, run):
             "load",
         ]
         assert first == type(first).from_dict(json.loads(json.dumps(first.to_dict())))
-    assert "- grant desk to group:support: role:desk on" in run(f"changes {revoked.revision} --db", store_url).out
+    assert (
+        "- grant desk to group:support: role:desk on"
+        in run(f"changes {revoked.revision} --db", store_url).out
+    )
 
 
 def test_search_by_task_and_explain_read_no_more_in_a_long_log():
