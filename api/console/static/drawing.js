@@ -64,11 +64,12 @@ function arrange(sheet, boxes, edges, labels) {
     Object.assign(element.style, { left: `${x - width / 2}px`, top: `${y - height / 2}px` });
   }
   const { width, height } = graph.graph();
-  const tip = { id: "tip", viewBox: "0 0 8 8", refX: 8, refY: 4, orient: "auto", markerUnits: "userSpaceOnUse" };
+  const tip = { id: "tip", refX: 8, refY: 4, orient: "auto", markerUnits: "userSpaceOnUse" };
+  const line = ({ points, weight }) =>
+    svg("path", { class: weight > 1 ? "edge chain" : "edge", d: curve(points), "marker-end": "url(#tip)" });
   sheet.prepend(svg("svg", { width, height, "aria-hidden": true },
     svg("marker", { ...tip, markerWidth: 8, markerHeight: 8 }, svg("path", { d: "M0 0L8 4L0 8z" })),
-    lines.map(({ points, weight }) =>
-      svg("path", { class: weight > 1 ? "edge chain" : "edge", d: curve(points), "marker-end": "url(#tip)" }))));
+    lines.map(line)));
   Object.assign(sheet.style, { width: `${width}px`, height: `${height}px`, visibility: "visible" });
   return { width };
 }

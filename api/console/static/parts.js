@@ -30,7 +30,7 @@ export function taskLink(task) {
 
 /** A line of an explanation, with the moment that ends it in the reader's own time. */
 export function sentence(line) {
-  const found = line.match(/^(.* (?:until|at) )(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z)( \(origin \w+\))?$/);
+  const found = line.match(/^(.* (?:until|at) )(\d{4}-\d\d-\d\dT[\d:.]+Z)( \(origin \w+\))?$/);
   return found && Date.parse(found[2]) ? [found[1], time(found[2]), found[3]] : line;
 }
 
@@ -48,6 +48,12 @@ export function facts(entries) {
 export function values(object) {
   const row = ([key, value]) => [h("dt", literal(key).slice(1, -1)), h("dd", literal(value, 2))];
   return Object.keys(object).length > 0 && h("dl.values", Object.entries(object).map(row));
+}
+
+/** Each tab is a label and a place. */
+export function tabs(about, entries, current) {
+  const tab = ([label, to]) => h("a", { href: to, "aria-current": label === current ? "page" : null }, label);
+  return h("nav.tabs", { "aria-label": about }, entries.map(tab));
 }
 
 export function table(columns, rows) {
@@ -76,7 +82,8 @@ export function field(label, control) {
 }
 
 export function input(label, key, value, attributes = {}) {
-  return field(label, h("input", { name: key, value, autocomplete: "off", spellcheck: "false", ...attributes }));
+  const unaided = { autocomplete: "off", spellcheck: "false" };
+  return field(label, h("input", { name: key, value, ...unaided, ...attributes }));
 }
 
 export function form(style, submit, ...children) {

@@ -54,7 +54,9 @@ export function tree(nodes, selectedId, onSelect) {
     const isOpen = node.children.length > 0 ? open.has(node) : null;
     const onclick = (event) => choose(node, event.target.matches(".twist") ? !isOpen : true);
     const scope = task.scope.map((each) => permissionText(each.actions, each.resources, each.args));
-    const state = { "aria-level": guides.length + 1, "aria-expanded": isOpen, "aria-selected": node === selected };
+    const state = {
+      "aria-level": guides.length + 1, "aria-expanded": isOpen, "aria-selected": node === selected,
+    };
     return h("div.item", { role: "treeitem", tabindex: isTabStop ? 0 : -1, onclick, ...state },
       guides.map((guide) => h(`span.guide.${guide}`)),
       h("span.twist"),

@@ -4,7 +4,7 @@ import { call, may, session } from "../api.js";
 import { h } from "../dom.js";
 import {
   badge, button, chain, confirm, cursorOf, empty, facts, forRoles, heading, name, note, pager,
-  refreshButton, since, values,
+  refreshButton, since, tabs, values,
 } from "../parts.js";
 import { href } from "../places.js";
 import { callText, literal } from "../words.js";
@@ -17,15 +17,13 @@ export async function approvalsPage(params) {
   const { items, cursor } = id
     ? { items: [await call("approval", { approval_id: id })] }
     : await call("approvals", { state, limit: PAGE, cursor: cursorOf(params) });
-  const tab = (each) =>
-    h("a", { href: href("approvals", { state: each }), "aria-current": each === state ? "page" : null }, each);
+  const about = "Calls that wait for a person, oldest first. An approval lets that one call through, once.";
   const nothing = state === "pending"
     ? empty("Nothing is waiting", "A call that needs a person's approval appears here.")
     : empty(`No ${state} requests`);
   return [
-    heading("Approvals", "Calls that wait for a person, oldest first. An approval lets that one call through, once.",
-      refreshButton()),
-    h("nav.tabs", { "aria-label": "State" }, STATES.map(tab)),
+    heading("Approvals", about, refreshButton()),
+    tabs("State", STATES.map((each) => [each, href("approvals", { state: each })]), state),
     !may("resolve") && whyNotAnswer(),
     items.length ? items.map(card) : nothing,
     pager("approvals", params, cursor),
@@ -34,7 +32,7 @@ export async function approvalsPage(params) {
 
 function whyNotAnswer() {
   if (session.role !== "admin") return forRoles("answer requests");
-  return note("This key names no person, so it cannot answer requests. Make one with ", name("--principal"), ".");
+  return note("This key names no person, so it cannot answer. Make one with ", name("--principal"), ".");
 }
 
 function card(approval) {

@@ -3,7 +3,7 @@
 import { call, may, withoutBlanks } from "../api.js";
 import { h, isObject } from "../dom.js";
 import {
-  badge, button, confirm, empty, facts, heading, name, note, refreshButton, row, table, time,
+  badge, button, confirm, empty, facts, heading, name, note, refreshButton, row, table, tabs, time,
 } from "../parts.js";
 import { href } from "../places.js";
 import { literal, spaced } from "../words.js";
@@ -25,11 +25,10 @@ export async function bundlesPage(params) {
   const chosen = params.version
     ? own.find((each) => each.version === params.version)
     : (own.find((each) => each.active) ?? own.at(-1));
-  const tab = (each) =>
-    h("a", { href: href("bundles", { id: each }), "aria-current": each === id ? "page" : null }, each);
+  const ids = [...new Set(versions.map((each) => each.id))];
   return [
     top,
-    h("nav.tabs", { "aria-label": "Bundles" }, [...new Set(versions.map((each) => each.id))].map(tab)),
+    tabs("Bundles", ids.map((each) => [each, href("bundles", { id: each })]), id),
     chosen
       ? h("div.split", content(chosen, own[own.indexOf(chosen) - 1]), history(own, chosen))
       : empty("No such version", "The store keeps no such version of this bundle."),
@@ -47,7 +46,8 @@ function history(versions, chosen) {
       h("p.quiet", time(at), ` · revision ${revision}`),
       by && h("p.quiet", "by ", name(by)));
   };
-  return h("aside.card", { "aria-label": "History" }, h("h3", "Put in force"), h("ol.steps", events.map(event)),
+  return h("aside.card", { "aria-label": "History" }, h("h3", "Put in force"),
+    h("ol.steps", events.map(event)),
     !versions.some((version) => version.active) && note("No version is in force now."));
 }
 
@@ -89,7 +89,8 @@ function changes(older, newer) {
 }
 
 function* settings(value, path) {
-  if (!isObject(value) && !(Array.isArray(value) && value.some(isObject))) return yield [path, literal(value)];
+  const hasParts = isObject(value) || (Array.isArray(value) && value.some(isObject));
+  if (!hasParts) return yield [path, literal(value)];
   for (const [key, item] of Object.entries(value)) yield* settings(item, path ? `${path}.${key}` : key);
 }
 
@@ -99,6 +100,6 @@ function rollBack({ id, version }) {
     body: h("p", "It replaces any other version of ", name(id), " from the next call on. ",
       "Approvals that are open under the version it replaces are cancelled."),
     verb: "Put back in force",
-    act: () => call("rollback", { bundle_id: id, version }).then(() => `Version ${version} of ${id} is in force`),
+    act: () => call("rollback", { bundle_id: id, version }).then(() => `Version ${version} is in force`),
   });
 }

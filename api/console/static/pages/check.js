@@ -2,7 +2,9 @@
 
 import { call, may, parseExactly } from "../api.js";
 import { fill, h, isObject } from "../dom.js";
-import { badge, button, empty, field, form, heading, input, load, name, row, table, taskLink } from "../parts.js";
+import {
+  badge, button, empty, field, form, heading, input, load, name, row, table, taskLink,
+} from "../parts.js";
 import { go } from "../places.js";
 import { count, literal } from "../words.js";
 import { explained } from "./decision.js";
@@ -20,16 +22,17 @@ export function tryCall({ subject, task, action, resource, args = {}, facts = {}
 }
 
 export function checkPage() {
-  const result = h("div", empty("Ask as an agent or a person would", "The answer comes with the path behind it."));
+  const result = h("div", empty("Ask as an agent or a person would", "The answer comes with its path."));
   const submit = (given) => load(result, async () => {
     const decision = await call("check", parsed(given));
     return explained(await call("explain", { decision_id: decision.id }));
   });
   const questions = callForm(submit, "Check", [
     input("Task", "task", draft.task, { placeholder: "none, for a person", list: "tasks" }),
-    input("Subject", "subject", draft.subject, { placeholder: "agent:…", required: true, list: "subjects" }),
+    input("Subject", "subject", draft.subject,
+      { placeholder: "agent:…", required: true, list: "subjects" }),
   ]);
-  const about = "Nothing runs, no budget is spent and no approval is opened. The check is logged like any other.";
+  const about = "Nothing runs, no budget is spent and no approval is opened. The check is logged.";
   return [heading("Try a check", about), questions, result];
 }
 
@@ -47,7 +50,7 @@ function callForm(submit, verb, before, after) {
     field(label, h("textarea", { name: key, rows: 2, placeholder, spellcheck: "false" }, draft[key]));
   const element = form("card", submit,
     h("div.filters", before,
-      input("Action", "action", draft.action, { placeholder: "a tool's name", required: true, list: "actions" }),
+      input("Action", "action", draft.action, { placeholder: "a tool", required: true, list: "actions" }),
       input("Resource", "resource", draft.resource, { placeholder: "or from the arguments" }),
       after),
     h("div.filters",
@@ -61,7 +64,8 @@ function callForm(submit, verb, before, after) {
 
 async function suggest(element) {
   const { items } = await call("tasks", { limit: SUGGESTED_TASKS });
-  const list = (id, names) => h("datalist", { id }, [...new Set(names)].map((value) => h("option", { value })));
+  const list = (id, names) =>
+    h("datalist", { id }, [...new Set(names)].map((value) => h("option", { value })));
   const { task, subject } = element.elements;
   task?.addEventListener("input", () => {
     subject.value = items.find(({ id }) => id === task.value)?.agent ?? subject.value;
@@ -98,14 +102,14 @@ async function callers(question) {
     const { items, cursor } = await call("who_can", { ...question, cursor: after });
     found.push(...items);
     const foot = h("div.pager",
-      h("span.quiet", cursor ? `The first ${found.length}; there are more` : `${count(found.length, "caller")} in all`),
+      h("span.quiet", cursor ? `The first ${found.length}; there are more` : count(found.length, "caller")),
       cursor && button("Show more", () => load(foot, () => extend(cursor))));
     fill(section, table(["Subject", "Task", "Works for", "Answer", "Through"], found.map(line)), foot);
   }
 
   await extend();
   if (found.length) return section;
-  return empty("Nobody can", "If a grant limits an argument, give that argument: a call without it is denied.");
+  return empty("Nobody can", "If a grant limits an argument, give it: a call without it is denied.");
 }
 
 function through({ path }) {

@@ -10,6 +10,7 @@ import { go, href } from "../places.js";
 import { callText, spaced } from "../words.js";
 
 const PAGE = 50;
+const COLUMNS = ["Time", "Outcome", "Call", "Asked by"];
 const KINDS = ["check", "authorize", "checkpoint", "refusal", "approval", "outcome"];
 const OUTCOMES = [
   "allow", "allow_with_constraints", "approval_required", "deny", "refused", "approved", "rejected",
@@ -64,7 +65,7 @@ async function records(params) {
     ? empty("Nothing matches", "Names must match exactly, with their type, as in ", name("agent:triage"), ".")
     : empty("Nothing is logged yet", "Each check appears here as soon as it is made.");
   return [
-    page.records.length ? table(["Time", "Outcome", "Call", "Asked by"], page.records.map(recordRow)) : nothing,
+    page.records.length ? table(COLUMNS, page.records.map(recordRow)) : nothing,
     pager("log", params, !page.complete && page.cursor, ["Newer", "Older"]),
   ];
 }

@@ -17,7 +17,7 @@ export async function tasksPage({ task: asked, principal }) {
   const { items, cursor } = await call("tasks", { principal, limit: MOST_TASKS });
   const top = heading("Tasks", "Who works for whom, and what each handoff gave up.", refreshButton());
   if (!items.length && !asked && !principal) {
-    return [top, empty("No live tasks", "A task appears here when a runtime calls ", name("start_task"), ".")];
+    return [top, empty("No live tasks", "One appears when a runtime calls ", name("start_task"), ".")];
   }
   const nodes = forest(items);
   const first = asked ?? items.findLast((task) => !task.parent)?.id;
