@@ -3,6 +3,8 @@ import shutil
 
 import pytest
 
+from narrowgate.api.enforce import limits as enforce_limits
+from narrowgate.api.gateway import limits as gateway_limits
 from narrowgate.api.http.authzen import limits as authzen_limits
 from narrowgate.graph import limits
 from narrowgate.graph.relations import limits as relation_limits
@@ -35,7 +37,7 @@ def test_relative_links_resolve(page):
 
 def test_the_limits_page_gives_every_limit():
     rows = re.findall(r"`([A-Z_]+)` \| ([\d,]+)", (ROOT / "docs/limits.md").read_text("utf-8"))
-    modules = limits, relation_limits, authzen_limits
+    modules = limits, relation_limits, authzen_limits, enforce_limits, gateway_limits
     actual = {k: v for module in modules for k, v in vars(module).items() if k.isupper()}
     assert {name: int(value.replace(",", "")) for name, value in rows} == actual
 

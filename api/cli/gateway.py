@@ -25,7 +25,8 @@ def gateway(
     subject: Annotated[str | None, typer.Option(help="Over stdio: who calls.", metavar="NAME")] = None,
     task: Annotated[str | None, typer.Option(help="Over stdio: in which task.", metavar="ID")] = None,
     port: Annotated[
-        int | None, typer.Option(help="Serve HTTP; callers bring task tokens.", min=1, max=65_535)
+        int | None,
+        typer.Option(help="Serve HTTP; callers bring task tokens. 0 picks a port.", min=0, max=65_535),
     ] = None,
     host: Annotated[str, typer.Option(help="Over HTTP: the address to listen on.")] = "127.0.0.1",
     audience: Annotated[str, typer.Option(help="Over HTTP: the audience of those tokens.")] = "gateway",

@@ -1,5 +1,6 @@
 """The gateway as an MCP server, over stdio or HTTP."""
 
+import socket
 from base64 import b64decode
 from collections.abc import Awaitable
 from importlib import metadata
@@ -22,7 +23,7 @@ from narrowgate.api.enforce.waiting import AWAITING
 from narrowgate.api.gateway.directory import Caller
 from narrowgate.api.gateway.proxy import OUR_META, Gateway, failure
 from narrowgate.api.gateway.upstream import logger, silence_libraries
-from narrowgate.graph.errors import InvalidInput, NarrowgateError, quoted
+from narrowgate.graph.errors import InvalidInput, NarrowgateError, Unavailable, quoted
 from narrowgate.graph.values import Json
 
 DENIED, UNAVAILABLE = -32001, -32603  # as in AuthZEN's profile for MCP
@@ -169,15 +170,29 @@ async def serve(gateway: Gateway, caller: Caller | None, audience: str, host: st
         if port is None:
             await server.run_stdio_async(show_banner=False)
         else:
-            logger.info(
-                "listening at http://%s:%s/mcp, for tokens with the audience %s", host, port, audience
-            )
-            await server.run_http_async(
-                show_banner=False,
-                host=host,
-                port=port,
-                stateless_http=True,
-                uvicorn_config={"log_level": "warning"},
-            )
+            await _serve_http(server, audience, host, port)
     finally:
         await gateway.directory.close()
+
+
+async def _serve_http(server: FastMCP, audience: str, host: str, port: int) -> None:
+    # Bound here, as uvicorn would exit with 3 if it could not, and that means "approval required".
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise Unavailable(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        port = listener.getsockname()[1]
+        place = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        logger.info("listening at http://%s/mcp for tokens with the audience %s", place, audience)
+        await server.run_http_async(
+            show_banner=False,
+            host=host,
+            port=port,
+            sockets=[listener],
+            stateless_http=True,
+            uvicorn_config={"log_level": "warning"},
+        )

@@ -85,6 +85,8 @@ def _model(tenant: str, tools: list[str], reads: list[str], others: list[str]) -
     roles = {"role:read": reads, "role:write": others}
     lines = [
         "# Until a tool has a resource template, a grant or a scope covers all of it or none.",
+        "# Until a bundle's catalog gives a tool `mode: read`, it counts as a write: after an error,",
+        "# the same call is denied in that task, since it may have had its effect.",
         f"tenant: {_text(tenant)}",
         "principals: [user:me, agent:assistant]",
         "tools:",

@@ -6,7 +6,6 @@ import os
 import socket
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -36,9 +35,7 @@ async def test_over_http_against_a_server_each_caller_brings_a_token_that_stays_
     (tmp_path / "alice-key").write_text(SECRET)
     gate.delegate("task:bob", by="agent:bot", to="agent:helper", scope="read", id="task:child")
     alice, child = (gate.issue_token(task, audience="gateway") for task in ("task:alice", "task:child"))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    address, key = f"http://127.0.0.1:{port}/mcp", gate.create_key("runtime").key
+    key = gate.create_key("runtime").key
     options = ["--servers", servers_file(tmp_path, desk={"url": desk.url}), "--secrets", tmp_path]
 
     def status(token):
@@ -47,12 +44,12 @@ async def test_over_http_against_a_server_each_caller_brings_a_token_that_stays_
         ).status_code
 
     with serving(tmp_path / "store.db") as url:
-        command = [sys.executable, *GATEWAY, *options, "--port", str(port), "--url", url]
+        command = [sys.executable, *GATEWAY, *options, "--port", "0", "--url", url]
         process = subprocess.Popen(command, env=os.environ | {"NARROWGATE_KEY": key}, stderr=subprocess.PIPE)
         try:
-            while not _accepts(port):
-                assert process.poll() is None, process.stderr.read()
-                time.sleep(0.05)
+            line = process.stderr.readline().decode()
+            assert line.startswith("listening at "), line
+            address = line.split()[2]
             assert [status(t) for t in (None, "junk", key, gate.issue_token("task:alice"))] == [401] * 4
             async with (
                 Client(address, auth=alice) as first,
@@ -77,9 +74,17 @@ async def test_over_http_against_a_server_each_caller_brings_a_token_that_stays_
     gate.close()
 
 
-def _accepts(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def test_a_port_that_is_taken_is_a_fault(desk, tmp_path, capsys):
+    world(TOOLS, url=tmp_path / "store.db").close()
+    options = [
+        "--servers",
+        servers_file(tmp_path, desk={"url": desk.url}),
+        "--db",
+        str(tmp_path / "store.db"),
+    ]
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert main(["gateway", *options, "--port", str(taken.getsockname()[1])]) == 2
+    assert "cannot listen on" in capsys.readouterr().err
 
 
 @pytest.mark.anyio

@@ -5,7 +5,7 @@ import pytest
 
 pytest.importorskip("fastmcp")
 
-from fastmcp import Client
+from fastmcp import Client, FastMCP
 from mcp import MCPError
 
 from narrowgate import InvalidInput
@@ -279,3 +279,11 @@ async def test_observing_logs_arguments_that_would_not_be_sent(desk, caplog):
     async with gateway_to(world(TOOLS), {"desk": desk}, observe=True) as session:
         assert await session.says("read", ticket="1") == "read done"
     assert "would be deny (invalid_arguments)" in caplog.text
+
+
+async def test_a_server_of_the_older_sse_transport_works_too():
+    server = FastMCP("old")
+    server.tool(lambda ticket: f"ticket {ticket}", name="read")
+    with desk_script.serving_app(server.http_app("/mcp", transport="sse")) as url:
+        async with gateway_to(world(TOOLS), {"old": {"type": "sse", "url": url}}) as session:
+            assert await session.says("read") == "ticket 1"
