@@ -49,6 +49,17 @@ def parse_request(
         return Request(_printable(subject), _printable(action), resource, task, {}, {}, trace_id, problem)
 
 
+def parse_each(
+    subject: object, action: object, resources: list[object], task: object, *values: object
+) -> list[Request]:
+    """A request for each resource. They share one copy of the args and facts."""
+    shared = parse_request(subject, action, None, task, *values)
+    if shared.problem is not None:
+        return [shared._replace(resource=_printable(resource)) for resource in resources]
+    requests = (parse_request(subject, action, r, task, trace_id=shared.trace_id) for r in resources)
+    return [r if r.problem else r._replace(args=shared.args, facts=shared.facts) for r in requests]
+
+
 def _action(text: object) -> str:
     action = parse_action(text)
     if len(_known_actions) < _MOST_REMEMBERED:

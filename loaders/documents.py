@@ -61,7 +61,9 @@ class Document:
         return InvalidInput(sorted(placed, key=lambda fault: (fault.file or "", fault.line or 0)))
 
 
-def read_document(source: Source) -> Document:
+def read_document(source: Source | Document) -> Document:
+    if isinstance(source, Document):
+        return source
     if isinstance(source, Mapping):
         return Document(dict(source))
     if not isinstance(source, str | os.PathLike):

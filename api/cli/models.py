@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -24,10 +24,11 @@ def load(
     ] = False,
 ) -> Reply:
     """Apply a model file, all or nothing. Creates the store if need be."""
-    tenant = _tenant_for(read_document(file), store)
+    document: Any = read_document(file)  # once, as it may be large, or a pipe
+    tenant = _tenant_for(document, store)
     if dry_run:
         with Gate(store.url, tenant, create=False) as gate:
-            diff = gate.preview(file, name)
+            diff = gate.preview(document, name)
         return Reply(diff.to_dict(), str(diff), OK if diff.is_safe else NO)
     try:
         tenants = store.tenants()
@@ -36,9 +37,9 @@ def load(
     if not tenants:
         # A trial in memory first, so that a bad file leaves no empty store behind.
         with Gate(tenant=tenant) as trial:
-            trial.load(file, name)
+            trial.load(document, name)
     with Gate(store.url, tenant) as gate:
-        report = gate.load(file, name)
+        report = gate.load(document, name)
     if tenants and tenant is not None and tenant not in tenants:
         # A slip in `tenant:` would otherwise look like a load that changed the rules in force.
         warning = f"this made a new tenant, {tenant}, beside {listing(tenants)}"

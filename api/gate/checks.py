@@ -9,7 +9,7 @@ from narrowgate.graph.decision import Decision
 from narrowgate.graph.errors import InvalidInput
 from narrowgate.graph.explanation import Explanation
 from narrowgate.graph.past import explain_past
-from narrowgate.graph.request import parse_request
+from narrowgate.graph.request import parse_each, parse_request
 from narrowgate.graph.task import Task
 
 Values = Mapping[str, Any] | None
@@ -52,7 +52,7 @@ class CheckCalls(GateBase):
             raise InvalidInput("resources must be a list of names")
         names = [resources] if isinstance(resources, str) else list(resources)
         # None would mean "the resources that the arguments name", which is not an item of a list.
-        requests = [parse_request(subject, action, name or "", task, args, facts, trace_id) for name in names]
+        requests = parse_each(subject, action, [name or "" for name in names], task, args, facts, trace_id)
         decisions = self._engine.check_many(requests)
         return [name for name, decision in zip(names, decisions, strict=True) if _survives(decision)]
 
