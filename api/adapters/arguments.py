@@ -6,15 +6,13 @@ ban on order:900 and then be refunded as 900.
 
 from typing import Any
 
-from narrowgate.api.adapters.libraries import extra
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+from jsonschema.validators import validator_for
+from referencing import Registry
+
 from narrowgate.api.enforce.conditions import Objection
 from narrowgate.graph.values import Json
-
-with extra("langchain,openai-agents"):
-    from jsonschema import Draft202012Validator
-    from jsonschema.exceptions import best_match
-    from jsonschema.validators import validator_for
-    from referencing import Registry
 
 
 def as_run(schema: Json, args: Any) -> tuple[Any, Objection | None]:

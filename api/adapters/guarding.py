@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, ClassVar
 
+from narrowgate.api.adapters.libraries import require_hooks
 from narrowgate.api.enforce import ApprovalRequired, Permit, ToolCall
 from narrowgate.api.enforce.calls import Appliers, Resolver
 from narrowgate.api.enforce.guard import Acting, acting_on
@@ -17,6 +18,8 @@ _PERMIT: ContextVar[Permit] = ContextVar("narrowgate_permit")
 
 
 class BaseGuard:
+    _hooks: ClassVar[Mapping[type, tuple[str, ...]]]  # what it needs of its library's classes
+
     def __init__(
         self,
         gate: Any,
@@ -27,6 +30,8 @@ class BaseGuard:
         output_facts: Callable[[Any], Mapping[str, Any]] | None = None,
     ) -> None:
         """Guard the agent `subject`, which then runs only inside `with gate.acting(subject, task)`."""
+        for base, hooks in self._hooks.items():
+            require_hooks(base, *hooks)
         self.gate, self.subject = gate, parse_name(subject)
         self._options: Json = {
             "constraints": constraints,

@@ -1,12 +1,12 @@
 """LangChain and LangGraph: a middleware for `create_agent`, whose tool hooks also fit a `ToolNode`."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn, Unpack
+from typing import Any, ClassVar, NoReturn, Unpack
 from urllib.parse import quote
 
 from narrowgate.api.adapters.guarding import BaseGuard, pause_details
 from narrowgate.api.adapters.handoffs import Handoff, HandoffRefused, Options
-from narrowgate.api.adapters.libraries import bypass, extra, require_hooks
+from narrowgate.api.adapters.libraries import bypass, extra
 from narrowgate.api.enforce import ApprovalRequired, Denied, Permit
 from narrowgate.api.enforce.conditions import Objection
 from narrowgate.api.enforce.routine import Enforcement
@@ -39,11 +39,12 @@ class _Transfer(BaseTool):
 class Guard(BaseGuard, AgentMiddleware[Any, Any]):
     """List it last in `middleware`, so that nothing changes or repeats a call that it has authorized."""
 
+    _hooks: ClassVar = {
+        AgentMiddleware: ("wrap_model_call", "awrap_model_call", "wrap_tool_call", "awrap_tool_call")
+    }
+
     @property
     def name(self) -> str:
-        require_hooks(
-            AgentMiddleware, "wrap_model_call", "awrap_model_call", "wrap_tool_call", "awrap_tool_call"
-        )
         return _middleware_name(self.subject)
 
     def handoff(

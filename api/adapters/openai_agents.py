@@ -1,23 +1,22 @@
 """The OpenAI Agents SDK: an Agent whose tools are guarded each time that they are listed."""
 
-import inspect
 import json
 import secrets
-from collections.abc import MutableMapping
+from collections.abc import Mapping, MutableMapping
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field, fields
-from typing import Any, Unpack
+from typing import Any, ClassVar, Unpack
 
 from narrowgate.api.adapters import handoffs
 from narrowgate.api.adapters.guarding import BaseGuard
-from narrowgate.api.adapters.libraries import bypass, extra, require_hooks
+from narrowgate.api.adapters.libraries import bypass, extra
 from narrowgate.api.enforce import ApprovalRequired, Denied, Permit
 from narrowgate.api.enforce.guard import Acting, acting_on
 from narrowgate.api.enforce.routine import Enforcement
 from narrowgate.api.enforce.waiting import AWAITING
 from narrowgate.api.gate.tasks import Scope
-from narrowgate.graph.errors import NarrowgateError
+from narrowgate.graph.errors import InvalidInput, Unavailable
 from narrowgate.graph.values import Json
 
 with extra("openai-agents"):
@@ -25,6 +24,7 @@ with extra("openai-agents"):
     from agents.tool import maybe_invoke_function_tool_failure_error_function as describe_failure
     from agents.tool import set_function_tool_failure_error_function as set_failure_function
     from agents.tool_context import ToolContext
+    from agents.util._approvals import evaluate_function_tool_approval
 
     from narrowgate.api.adapters.arguments import as_run
 
@@ -34,10 +34,10 @@ _SCHEMAS: ContextVar[Json] = ContextVar("narrowgate_handoff_schemas")
 
 
 class Guard(BaseGuard):
+    _hooks: ClassVar = {Agent: ("get_all_tools",), Handoff: ("failure_error_function",)}
+
     def wrap(self, agent: Agent[Any]) -> Agent[Any]:
         """A guarded copy of `agent`. Its clones are guarded too."""
-        require_hooks(Agent, "get_all_tools")
-        require_hooks(Handoff, "failure_error_function")
         if type(agent) is not Agent:
             raise bypass(f"what {type(agent).__name__} adds", "wrap a plain Agent")
         guarded = _Agent(**{f.name: getattr(agent, f.name) for f in fields(agent) if f.init}, guard=self)
@@ -56,8 +56,12 @@ class Guard(BaseGuard):
         async def transfer(ctx: RunContextWrapper[Any], arguments: str) -> Agent[Any]:
             start = acting_on(self.gate).task
             task = await route.open(AWAITING, self._in(ctx), _parsed(arguments), secrets.token_hex(12), start)
+            tasks = self._tasks(ctx) | {"start": str(start), route.to: task.id}
             ctx.context = {} if ctx.context is None else ctx.context
-            _store(ctx)[_TASKS] = self._tasks(ctx) | {"start": str(start), route.to: task.id}
+            if isinstance(ctx.context, MutableMapping):
+                ctx.context[_TASKS] = tasks
+            else:
+                setattr(ctx.context, _TASKS, tasks)
             return agent
 
         async def is_enabled(ctx: RunContextWrapper[Any], _: Any) -> bool:
@@ -71,7 +75,10 @@ class Guard(BaseGuard):
 
     def _tasks(self, ctx: RunContextWrapper[Any]) -> Json:
         """Each agent's task in this run. What an earlier turn left in the context counts for nothing."""
-        tasks: Json = _store(ctx).get(_TASKS) or {}
+        context = ctx.context
+        tasks = (
+            context.get(_TASKS) if isinstance(context, Mapping) else getattr(context, _TASKS, None)
+        ) or {}
         return tasks if tasks.get("start") == str(acting_on(self.gate).task) else {}
 
     def _in(self, ctx: RunContextWrapper[Any]) -> Acting:
@@ -107,12 +114,8 @@ class Guard(BaseGuard):
         async def needs_approval(ctx: RunContextWrapper[Any], args: Json, call_id: str) -> bool:
             if await self._waits(self._in(ctx), tool, args):
                 return True
-            own = (
-                tool.needs_approval(ctx, args, call_id)
-                if callable(tool.needs_approval)
-                else tool.needs_approval
-            )
-            return bool(await own if inspect.isawaitable(own) else own)
+            own = await evaluate_function_tool_approval(tool, ctx, json.dumps(args), call_id)
+            return own.outcome != "invoke"
 
         async def invoke(ctx: ToolContext[Any], arguments: str) -> Any:
             acting = self._in(ctx)
@@ -125,7 +128,7 @@ class Guard(BaseGuard):
                 return await (await self._prepared(acting, tool, _parsed(arguments))).run(run)
             except (Denied, ApprovalRequired) as error:
                 return str(error)
-            except NarrowgateError:
+            except Unavailable:
                 raise
             except Exception as error:
                 if (text := await describe_failure(function_tool=tool, context=ctx, error=error)) is None:
@@ -144,6 +147,8 @@ class _Agent(Agent[Any]):
         guard, tools = self.guard, self.refuse_bypasses(await super().get_all_tools(run_context))
         acting, start = guard._in(run_context), acting_on(guard.gate).task
         routes = [item.route for item in self.handoffs if isinstance(item, _Handoff)]
+        if routes:
+            _require_room_for_tasks(run_context.context)
         _SCHEMAS.set({route.name: await route.schema(AWAITING, acting, start) for route in routes})
         usable = await guard._usable(AWAITING, acting)
         return [guard._guarded(tool) for tool in tools if tool.qualified_name in usable]
@@ -171,8 +176,11 @@ class _Handoff(Handoff[Any, Any]):
         return _SCHEMAS.get({}).get(self.route.name) or {"type": "object", "properties": {}}
 
 
-def _store(ctx: RunContextWrapper[Any]) -> MutableMapping[str, Any]:
-    return ctx.context if isinstance(ctx.context, MutableMapping) else getattr(ctx.context, "__dict__", {})
+def _require_room_for_tasks(context: Any) -> None:
+    """The SDK saves only the declared fields of a paused run's context."""
+    if not (context is None or isinstance(context, MutableMapping) or hasattr(context, _TASKS)):
+        advice = f"use a dict, or give {type(context).__name__} the field `{_TASKS}: dict | None = None`"
+        raise InvalidInput(f"a run with handoffs keeps its agents' tasks in its context; {advice}")
 
 
 def _parsed(arguments: str) -> Any:

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Any, ClassVar, Unpack
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from narrowgate.api.adapters.guarding import BaseGuard, pause_details
 from narrowgate.api.adapters.handoffs import Handoff, HandoffRefused, Options
-from narrowgate.api.adapters.libraries import bypass, extra, require_hooks
+from narrowgate.api.adapters.libraries import bypass, extra
 from narrowgate.api.enforce import ApprovalRequired, Denied, Permit, aenforce
 from narrowgate.api.enforce.waiting import AWAITING
 from narrowgate.api.gate.tasks import Scope
@@ -31,6 +31,8 @@ _GUARDED, _HANDOFF = "narrowgate_guarded", "narrowgate_handoff"  # in a tool's m
 
 class Guard(BaseGuard, AbstractCapability[Any]):
     """Give it to an agent in `capabilities`."""
+
+    _hooks: ClassVar = {AbstractCapability: ("get_ordering", "get_wrapper_toolset", "prepare_model_request")}
 
     def handoff(
         self, agent: Any, *, to: str, scope: Scope | None = None, **options: Unpack[Options]
@@ -58,14 +60,13 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         return {}
 
     def get_ordering(self) -> CapabilityOrdering:
-        require_hooks(AbstractCapability, "get_wrapper_toolset", "prepare_model_request")
         return CapabilityOrdering(position="innermost")
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return _Guarded(toolset, self)
 
     async def prepare_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
-        """Tools are hidden from the request alone, so that a call to one still reaches the gate and its log."""
+        """Hides tools from the request alone, so that a call to one still reaches the gate's log."""
         parameters, acting, shown = request_context.model_request_parameters, self._acting(), []
         for native in parameters.native_tools:
             raise bypass(f"the provider's tool {native.kind}")
