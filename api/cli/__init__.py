@@ -21,6 +21,7 @@ _MODULES = [
     "testing",
     "bundles",
     "approvals",
+    "outcomes",
     "relations",
     "log",
     "audit",

@@ -76,3 +76,14 @@ def test_tuples_are_written_asked_about_and_ended(run):
     assert run(ask, "--context", '{"current_time": "2029-01-01T00:00:00Z"}') == (0, "yes\n", "")
     assert [run(f"unrelate {guest}").code for _ in range(2)] == [0, 2]
     assert (run(ask).code, run(ask, "--json").json) == (1, {"related": False})
+
+
+def test_reconcile_lets_a_call_of_unknown_outcome_be_tried_again(support):
+    call = ("agent:payout", "refund", None, "task:payout-900", {"order_id": 900, "amount": 40})
+    with Gate("narrowgate.db") as gate:
+        first = gate.authorize(*call)
+        gate.complete(first, "unknown")
+        assert first.id in gate.authorize(*call).message
+        assert support(f"reconcile {first.id} unknown").code == 2
+        assert support(f"reconcile {first.id} failed").code == 0
+        assert gate.authorize(*call)
