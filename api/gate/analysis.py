@@ -5,7 +5,7 @@ from functools import partial
 
 from narrowgate.api.gate.base import GateBase, strict
 from narrowgate.api.gate.checks import Values
-from narrowgate.api.gate.models import ModelCalls
+from narrowgate.api.gate.models import ModelCalls, model_to_load
 from narrowgate.graph import loading, times
 from narrowgate.graph.analysis import access
 from narrowgate.graph.analysis.diff import compare
@@ -17,19 +17,15 @@ from narrowgate.graph.analysis.suggest import suggest
 from narrowgate.graph.analysis.view import Caller
 from narrowgate.graph.draft import Draft
 from narrowgate.graph.engine import Clock, Engine, collector_paused
-from narrowgate.graph.errors import Fault, InvalidInput
+from narrowgate.graph.errors import InvalidInput
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
-from narrowgate.graph.model import Model
 from narrowgate.graph.names import parse_label, parse_principal
 from narrowgate.graph.policy.ledger import Ledger
 from narrowgate.graph.request import parse_request
 from narrowgate.graph.specs import parse_task_id
 from narrowgate.graph.task import Task
 from narrowgate.loaders.documents import Source, read_document
-from narrowgate.loaders.fga import is_store
-from narrowgate.loaders.imports import import_store
-from narrowgate.loaders.model import read_model
 
 
 class AnalysisCalls(GateBase):
@@ -74,15 +70,7 @@ class AnalysisCalls(GateBase):
         """What `load` would do: whether it widens anything, and the decisions and tasks that it bears on."""
         with collector_paused():
             document = read_document(source)
-            name = parse_label((document.file.stem if document.file else "model") if name is None else name)
-            if is_store(document):
-                model = Model(self.tenant, imports=[((), import_store(document.file or document.data))])
-            else:
-                model = read_model(document)
-            engine = self._engine_for(model.tenant)
-            if engine.tenant != model.tenant:
-                message = f"the model is for {model.tenant}, and this gate is for {engine.tenant}"
-                raise document.error([Fault(message, ("tenant",))])
+            engine, name, model = model_to_load(self, document, name)
             # Only to hold the store still: the transaction's own draft stays empty.
             with engine.writing("preview", durable=False) as idle:
                 old, new = _copy(engine), _copy(engine)

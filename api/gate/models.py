@@ -5,7 +5,7 @@ from typing import Self
 
 from narrowgate.api.gate.base import GateBase, strict
 from narrowgate.graph import loading
-from narrowgate.graph.engine import Clock, collector_paused
+from narrowgate.graph.engine import Clock, Engine, collector_paused
 from narrowgate.graph.errors import Fault, InvalidInput
 from narrowgate.graph.loading import LoadReport
 from narrowgate.graph.model import Model
@@ -39,17 +39,22 @@ class ModelCalls(GateBase):
             return loading.unload(draft, engine.history, parse_label(name))
 
     def _load_document(self, document: Document, name: str | None = None) -> LoadReport:
-        name = parse_label((document.file.stem if document.file else "model") if name is None else name)
-        if is_store(document):
-            model = Model(self.tenant, imports=[((), import_store(document.file or document.data))])
-        else:
-            model = read_model(document)
-        engine = self._engine_for(model.tenant)
-        if engine.tenant != model.tenant:
-            message = f"the model is for {model.tenant}, and this gate is for {engine.tenant}"
-            raise document.error([Fault(message, ("tenant",))])
+        engine, name, model = model_to_load(self, document, name)
         try:
             with engine.writing("load") as draft:
                 return loading.load(draft, engine.history, name, model)
         except InvalidInput as error:
             raise document.error(error.faults) from None
+
+
+def model_to_load(gate: GateBase, document: Document, name: str | None) -> tuple[Engine, str, Model]:
+    name = parse_label((document.file.stem if document.file else "model") if name is None else name)
+    if is_store(document):
+        model = Model(gate.tenant, imports=[((), import_store(document.file or document.data))])
+    else:
+        model = read_model(document)
+    engine = gate._engine_for(model.tenant)
+    if engine.tenant != model.tenant:
+        message = f"the model is for {model.tenant}, and this gate is for {engine.tenant}"
+        raise document.error([Fault(message, ("tenant",))])
+    return engine, name, model

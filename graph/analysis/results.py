@@ -1,13 +1,11 @@
 """What analysis answers. `str()` of each is the text that its command prints."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, Literal, Self
+from typing import Literal
 
-from pydantic import TypeAdapter
-
+from narrowgate.graph.audit.results import Result
 from narrowgate.graph.edges import Link
 from narrowgate.graph.errors import Witness
 from narrowgate.graph.policy.ruling import MUST_AUTHORIZE
@@ -16,20 +14,6 @@ from narrowgate.graph.rights.constraints import compile_constraint
 from narrowgate.graph.values import Json
 
 _MOST_LINES = 20
-
-
-_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
-
-
-class _Result:
-    def to_dict(self) -> Json:
-        data: Json = _adapter(type(self)).dump_python(self, mode="json")
-        return data
-
-    @classmethod
-    def from_dict(cls, data: Json) -> Self:
-        result: Self = _adapter(cls).validate_python(data)
-        return result
 
 
 def caller_text(subject: str, task: str | None) -> str:
@@ -45,7 +29,7 @@ def _section(title: str, items: Sequence[object], most: int | None = _MOST_LINES
 
 
 @dataclass(frozen=True)
-class Access(_Result):
+class Access(Result):
     """One caller, and what `check` answers it."""
 
     subject: str
@@ -71,7 +55,7 @@ class Access(_Result):
 
 
 @dataclass(frozen=True)
-class Right(_Result):
+class Right(Result):
     """The calls of one tool on `resources`, less `banned`, whose arguments meet all of `args`."""
 
     action: str
@@ -100,7 +84,7 @@ class Right(_Result):
 
 
 @dataclass(frozen=True)
-class Rights(_Result):
+class Rights(Result):
     subject: str
     task: str | None
     principal: str | None
@@ -127,7 +111,7 @@ class Rights(_Result):
 
 
 @dataclass(frozen=True)
-class BlastRadius(_Result):
+class BlastRadius(Result):
     name: str
     kind: Literal["agent", "grant"]
     reach: list[Rights]
@@ -147,7 +131,7 @@ class BlastRadius(_Result):
 
 
 @dataclass(frozen=True)
-class Widening(_Result):
+class Widening(Result):
     """A call that the new model answers more leniently, at the moment `at`."""
 
     subject: str
@@ -168,7 +152,7 @@ class Widening(_Result):
 
 
 @dataclass(frozen=True)
-class Flip(_Result):
+class Flip(Result):
     """A logged call that the two models answer differently."""
 
     decision: str
@@ -195,7 +179,7 @@ _VERDICTS = {
 
 
 @dataclass(frozen=True)
-class Diff(_Result):
+class Diff(Result):
     verdict: Literal["widens", "undecided", "no_widening", "no_change"]
     added: list[str]
     ended: list[str]
@@ -231,7 +215,7 @@ class Diff(_Result):
 
 
 @dataclass(frozen=True, order=True)
-class LintFinding(_Result):
+class LintFinding(Result):
     code: str
     about: str
     message: str
@@ -241,7 +225,7 @@ class LintFinding(_Result):
 
 
 @dataclass(frozen=True)
-class Suggestion(_Result):
+class Suggestion(Result):
     task: str
     scope: list[Json]
     calls: int

@@ -13,7 +13,7 @@ from narrowgate.graph.values import Json
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-class _Result:
+class Result:
     def to_dict(self) -> Json:
         data: Json = _adapter(type(self)).dump_python(self, mode="json")
         return data
@@ -25,7 +25,7 @@ class _Result:
 
 
 @dataclass(frozen=True)
-class LogRecord(_Result):
+class LogRecord(Result):
     id: str
     tenant: str
     kind: str
@@ -46,7 +46,7 @@ class LogRecord(_Result):
 
 
 @dataclass(frozen=True)
-class LogPage(_Result):
+class LogPage(Result):
     records: list[LogRecord]
     complete: bool
     """False if there are older records, which `cursor` leads to."""
@@ -54,7 +54,7 @@ class LogPage(_Result):
 
 
 @dataclass(frozen=True)
-class Change(_Result):
+class Change(Result):
     revision: int
     at: datetime
     actor: str | None
@@ -69,14 +69,14 @@ class Change(_Result):
 
 
 @dataclass(frozen=True)
-class ChangePage(_Result):
+class ChangePage(Result):
     changes: list[Change]
     complete: bool
     cursor: str | None
 
 
 @dataclass(frozen=True)
-class Checkpoint(_Result):
+class Checkpoint(Result):
     """How far the log reached at one moment, signed. It is worth what the place where it is kept is."""
 
     tenant: str
@@ -93,7 +93,7 @@ class Checkpoint(_Result):
 
 
 @dataclass(frozen=True)
-class Verification(_Result):
+class Verification(Result):
     """True only if nothing is wrong."""
 
     ok: bool
@@ -111,7 +111,7 @@ class Verification(_Result):
 
 
 @dataclass(frozen=True)
-class Replay(_Result):
+class Replay(Result):
     """True only if no decision differs. Those that are redacted or malformed are not confirmed."""
 
     ok: bool

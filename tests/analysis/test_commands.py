@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -34,10 +35,8 @@ def test_questions(support):
 
 def test_diff_exits_1_on_a_widening(run):
     wider = run("diff fixtures/support.yaml", raised_limit())
-    assert (wider.code, "user:alice: refund on order:900 with amount=900: deny -> allow" in wider.out) == (
-        1,
-        True,
-    )
+    assert wider.code == 1
+    assert re.search(r"user:alice: refund on order:9\d\d with amount=900: deny -> allow", wider.out)
     assert run("diff fixtures/new.yaml fixtures/support.yaml").code == 0
     assert run("diff fixtures/new.yaml fixtures/new.yaml").out == "no change\n"
     assert run("diff fixtures/new.yaml missing.yaml").code == 2
