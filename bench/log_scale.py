@@ -1,17 +1,17 @@
-"""How a search by task and an explanation fare as the log grows: python -m bench.log_scale [DATABASE_URL]"""
+"""How a search by task and an explanation fare as the log grows: python -m bench.log_scale"""
 
-import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
+from bench.timing import Contender, Target, race
 from narrowgate import Gate
 
 SIZES = (10_000, 1_000_000)
 BATCH = 500
-ROUNDS = 50
 MODEL = {
     "tenant": "log-scale",
     "principals": ["user:alice", "agent:a", "agent:b"],
@@ -35,46 +35,65 @@ def _fill(gate: Gate, count: int) -> None:
         gate.close_task(root)
 
 
-def _milliseconds(call: Callable[[], object], rounds: int) -> float:
-    spent = []
-    for _ in range(rounds):
-        start = time.perf_counter()
-        call()
-        spent.append(time.perf_counter() - start)
-    return 1000 * statistics.median(spent)
-
-
-def _measure(gate: Gate, size: int, logged: int) -> dict[str, float]:
-    """What is looked for lies before all that this round adds, and the calls' outcomes after it."""
+def _questions(gate: Gate, size: int) -> dict[str, Contender]:
+    """What is looked for lies before the bulk of the log, and the calls' outcomes after it."""
     root, child = _tree(gate)
     gate.filter("agent:b", "read", ["doc:1"] * 50, child)
     in_task = gate.authorize("agent:b", "read", "doc:1", child)
-    alone = gate.authorize("user:alice", "write", "doc:1", trace_id=f"trace-{size}")
-    _fill(gate, size - logged)
+    alone = gate.authorize("user:alice", "write", "doc:1", trace_id="the-one")
+    _fill(gate, size)
     for decision in (in_task, alone):
         gate.complete(decision, "succeeded")
-        assert "succeeded" in str(gate.explain(decision))
     gate.close_task(root)
-    assert len(gate.log(task=root).records) == 52
+
+    def explained(decision: str) -> bool:
+        return "succeeded" in str(gate.explain(decision))
+
     return {
-        "search by task (52 records)": _milliseconds(lambda: gate.log(task=root), ROUNDS),
-        "explain, in a task": _milliseconds(lambda: gate.explain(in_task.id), ROUNDS),
-        "explain, with no task": _milliseconds(lambda: gate.explain(alone.id), ROUNDS),
-        "newest 100 records": _milliseconds(gate.log, ROUNDS),
-        "search by trace (no index)": _milliseconds(lambda: gate.log(trace_id=alone.trace_id), 3),
-        "verify": _milliseconds(gate.audit_verify, 1),
-        "replay": _milliseconds(gate.audit_replay, 1),
+        "search by task": Contender(lambda task: len(gate.log(task=task).records) == 52, [root] * 5),
+        "explain, in a task": Contender(explained, [in_task.id] * 5),
+        "explain, with no task": Contender(explained, [alone.id] * 5),
     }
 
 
-def main(url: str | None = None, sizes: tuple[int, ...] = SIZES) -> None:
-    with tempfile.TemporaryDirectory() as folder, Gate(url or Path(folder, "log.db"), "log-scale") as gate:
-        gate.load(MODEL)
-        columns = [_measure(gate, size, logged) for size, logged in zip(sizes, (0, *sizes), strict=False)]
-    print(f"{'median ms, with decisions logged':34}" + "".join(f"{size:>12,}" for size in sizes))
-    for name in columns[0]:
-        print(f"{name:34}" + "".join(f"{column[name]:>12,.2f}" for column in columns))
+def _whole_log(gate: Gate) -> dict[str, Callable[[], object]]:
+    return {
+        "search by trace": lambda: gate.log(trace_id="the-one").records,
+        "verify": gate.audit_verify,
+        "replay": gate.audit_replay,
+    }
+
+
+def _processor_seconds(call: Callable[[], object]) -> float:
+    start = time.process_time()
+    if not call():
+        raise SystemExit("the log gave a wrong answer")
+    return time.process_time() - start
+
+
+def run(folder: Path) -> list[Target]:
+    targets = []
+    with ExitStack() as stack:
+        gates = [stack.enter_context(Gate(folder / f"{size}.db", "log-scale")) for size in SIZES]
+        for gate in gates:
+            gate.load(MODEL)
+        small, large = map(_questions, gates, SIZES)
+        print(f"{'decisions logged':40}" + "".join(f"{size:>12,}" for size in SIZES))
+        for name in small:
+            few, many = race({"small": small[name], "large": large[name]}).values()
+            print(f"{name + ', median µs':40}{few.median:12.0f}{many.median:12.0f}")
+            targets.append(
+                Target(f"{name}: a million decisions / ten thousand", many.median / few.median, 1.5)
+            )
+        calls = list(map(_whole_log, gates))
+        for name in calls[0]:
+            seconds = (_processor_seconds(each[name]) for each in calls)
+            print(f"{name + ', processor seconds':40}" + "".join(f"{taken:12.2f}" for taken in seconds))
+    return targets
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:2])  # type: ignore[arg-type]
+    with tempfile.TemporaryDirectory() as folder:
+        measured = run(Path(folder))
+    print("", *measured, sep="\n")
+    sys.exit(not all(target.holds for target in measured))
