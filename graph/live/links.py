@@ -66,4 +66,4 @@ class Links:
     def below(self, names: Iterable[str]) -> Iterable[str]:
         """Those of `names` that are here, and all that they lead to."""
         for layer in nx.bfs_layers(self.graph, [name for name in names if name in self]):
-            yield from layer
+            yield from sorted(layer)  # networkx puts the first in a set
