@@ -19,7 +19,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 FAILED = 10  # not 1, which is also how a process that crashes exits
 MACHINE, RELATED = "ever_widens and grants", "ever_widens and relations"
-WARM, BANS, HANDOFFS = "warm_graph", "bans_agree", "just_when_it_widens"
+WARM, BANS, HANDOFFS, TAKEN = "warm_graph", "bans_agree", "just_when_it_widens", "taken_away"
 
 # name: (file under graph/, text that occurs once there, what replaces it, the properties that must fail)
 # fmt: off
@@ -34,10 +34,10 @@ MUTANTS = {
     "edge-counts-at-its-end": ("edges.py", "now < self.expires_at", "now <= self.expires_at", MACHINE),
     "max-is-exclusive": ("rights/constraints.py", "low <= value <= high", "low <= value < high", MACHINE),
     "stale-standing": ("live/tenant.py", "self._standings.pop(holder, None)", "pass", MACHINE),
-    "stale-roles": ("live/tenant.py", "self._roles_of.clear()", "pass", MACHINE),
+    "stale-roles": ("live/tenant.py", "self._roles_of.clear()", "pass", TAKEN),
     "no-catch-up": ("engine.py", "self.history.advance(self.graph, self._head, head)", "self.graph.revision = head.revision", MACHINE),
-    "sync-keeps-old-groups": ("writes.py", "draft.end([edge], SYNC)", "pass", MACHINE),
-    "reload-undoes-revocation": ("loading.py", "if key in revoked:", "if False:", MACHINE),
+    "sync-keeps-old-groups": ("writes.py", "draft.end([edge], SYNC)", "pass", TAKEN),
+    "reload-undoes-revocation": ("loading.py", "if key in revoked:", "if False:", TAKEN),
     "relation-of-the-principal": ("relating.py", "relations.index(), holder, relation", "relations.index(), 'user:ann', relation", RELATED),
     "stale-tuples": ("live/relations.py", "self._index.remove(edge.id, tuple_of(edge))", "self.edges[edge.id] = edge", RELATED),
     "ignore-bans": ("walk.py", "if standing.bans and (ban :=", "if False and (ban :=", BANS),

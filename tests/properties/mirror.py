@@ -175,8 +175,8 @@ class Mirror:
     def unlink(self, rng):
         self.take_away(rng, ("member", "contains", "includes"), self.gate.remove)
 
-    def sync(self, rng):
-        name, groups = rng.choice(PEOPLE + AGENTS), rng.sample(GROUPS, rng.randrange(3))
+    def sync(self, rng, name=None, groups=None):
+        name, groups = name or rng.choice(PEOPLE + AGENTS), groups or rng.sample(GROUPS, rng.randrange(3))
         ttl = rng.choice([None, 20])
         self.gate.sync_principal(name, groups, ttl=ttl)
         self.stored = {

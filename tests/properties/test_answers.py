@@ -8,7 +8,17 @@ from narrowgate.graph.live.shortcuts import Shortcuts
 from tests.properties.mirror import START, TIMES, Mirror
 from tests.properties.relations import RelatedMirror
 from tests.properties.support import share
-from tests.properties.worlds import ODD_RESOURCES, RESOURCES, TOOLS, VALUES, randoms
+from tests.properties.worlds import (
+    AGENTS,
+    GROUPS,
+    ODD_RESOURCES,
+    PEOPLE,
+    RESOURCES,
+    ROLES,
+    TOOLS,
+    VALUES,
+    randoms,
+)
 
 either_source = pytest.mark.parametrize("kind", [Mirror, RelatedMirror], ids=["grants", "relations"])
 
@@ -74,6 +84,41 @@ def test_without_bans_removing_an_edge_never_allows_more(rng):
             denied = [request for request in denied if not mirror.gate.check(*request)]
             rng.choice([mirror.unlink, mirror.revoke, mirror.unload, mirror.close, mirror.withdraw])(rng)
             assert [request for request in denied if mirror.gate.check(*request)] == []
+
+
+class OneRoute(Mirror):
+    """Every right comes through a synced group, a role and a file's grant, so that each link matters."""
+
+    def entitle(self, rng, call):
+        self.add((ROLES[0], "includes", f"tool:{call[0]}"), {})
+        for name in PEOPLE + AGENTS:
+            self.sync(rng, name, GROUPS[:1])
+        self.load_the_grant(rng)
+
+    def load_the_grant(self, rng):
+        stated = {(None, "grant", "only"): {"to": GROUPS[0], "actions": ROLES[:1], "resources": ["*"]}}
+        self.gate.load(self.as_model(stated), "one")
+        self.loaded("one", stated)
+
+
+@share(0.25)
+@given(randoms)
+def test_a_right_that_is_taken_away_stays_away(rng):
+    with OneRoute(rng) as mirror:
+        mirror.furnish(rng)
+        requests = mirror.requests(rng, 10) + [
+            (p, a, r, None, args) for p in PEOPLE for a, r, args in mirror.favourites
+        ]
+
+        def leave_the_role(rng):
+            mirror.take_away(rng, ("includes",), mirror.gate.remove)
+
+        changes = [mirror.sync, mirror.sync, leave_the_role, mirror.revoke]
+        for change in [*rng.sample(changes, 3), mirror.load_the_grant, None]:
+            for request in requests:
+                mirror.agree(request)
+            if change:
+                change(rng)
 
 
 @share(0.05)
