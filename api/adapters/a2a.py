@@ -67,7 +67,8 @@ class Guard:
                 async for event in events:
                     yield event
 
-        return stream if inspect.isasyncgenfunction(method) else answer
+        # The SDK hides its generators behind plain functions.
+        return stream if inspect.isasyncgenfunction(inspect.unwrap(method)) else answer
 
     async def _admit(self, context: ServerCallContext) -> None:
         # The header is taken out, so that the executor can neither log the token nor pass it on.

@@ -1,0 +1,6 @@
+"""One module for each framework, with the same names, so that one set of tests drives them all.
+
+`agent(guard, script, tools, handoffs)` makes a guarded agent whose model follows a Script. `run(agent)` and
+`resume(agent, paused)` return None at the end, or a paused run in a form that outlasts the agent.
+`Guard` is the adapter. `resume` always says "approved" to the framework.
+"""

@@ -1,0 +1,14 @@
+import asyncio
+from functools import partial
+
+from tests.adapters.drivers import langchain
+from tests.adapters.drivers.langchain import Guard, agent
+
+__all__ = ["Guard", "agent"]
+
+
+def invoke(agent, given, config):
+    return asyncio.run(agent.ainvoke(given, config))
+
+
+run, resume = partial(langchain.run, invoke=invoke), partial(langchain.resume, invoke=invoke)
