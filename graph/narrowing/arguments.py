@@ -175,6 +175,11 @@ def _strings(specs: list[Json], filler: str, lengths: list[int], work: Work) -> 
     # Where two operators must both hold, the start of one and the rest of the other often does.
     pairs = islice(permutations([shape for shape in shapes if len(shape) > 1], 2), _MOST_COMBINED_SHAPES)
     shapes += [[*one[:-1], other[0] * (other[0] not in one[0]), *other[1:]] for one, other in pairs]
+    # Under two URLs lie those with the host of one and the path of the other.
+    urls = [url.split("/") for url in dict.fromkeys(_gather(specs, "url_under"))]
+    for one, other in islice(permutations(urls, 2), _MOST_COMBINED_SHAPES):
+        url = "/".join(one[:3] + other[3:])
+        shapes += [url.split("*"), [*f"{url.removesuffix('/')}/".split("*"), ""]]
     for shape in [*shapes, ["", ""]]:
         shortest = "".join(shape)
         work.spend(1 + len(lengths) + sum(lengths) // 1000)

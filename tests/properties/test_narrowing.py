@@ -295,3 +295,11 @@ def test_a_bound_may_be_larger_than_any_float():
     assert (
         hand_off_arguments([{"n": {"min": 1 - largest}}], [{"n": {"min": -largest}}]).reason == "widens_scope"
     )
+
+
+def test_a_url_may_owe_its_host_to_one_scope_and_its_path_to_another():
+    above = [{"url_under": "https://w.a.example"}, {"url_under": "https://*.a.example/v1"}]
+    scopes = [[{"actions": "t", "args": {"s": rule}}] for rule in [*above, {"glob": "*b"}]]
+    with Gate() as gate:
+        gate.load({"tenant": "acme", "principals": ["user:ann", "agent:a"], "tools": ["t"]})
+        assert hand_off(gate, scopes[:2], scopes[2]).narrowed
