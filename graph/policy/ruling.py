@@ -22,6 +22,7 @@ from narrowgate.graph.values import Json, digest
 
 _STRICTNESS = {"allow": 0, "allow_with_constraints": 1, "approval_required": 2, "deny": 3}
 MUST_AUTHORIZE = "must_authorize"
+DESCRIBING_FACTS = ("subject", "resource")  # they say who and what was approved, so they bind an approval
 Found = tuple[Bundle | None, Finding]
 
 
@@ -143,6 +144,7 @@ def _consult_approval(
         return
     is_resumed = terms.reapprove_on_resume and bool(call.facts.get("resumed"))
     circumstances = [terms.reviewers, is_resumed, call.facts.get("approval_binding")]
+    circumstances += [{name: call.facts[name]} for name in DESCRIBING_FACTS if name in call.facts]
     whose = [graph.tenant, request.subject, request.task, [bundle.digest for bundle, _ in ruling.bound]]
     fingerprint = digest([whose, call.action, call.resources, call.args, subject_matter, circumstances])
     edge = next((edge for edge in graph.named("awaits", fingerprint) if edge.counts_at(now)), None)

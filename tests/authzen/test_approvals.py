@@ -211,3 +211,27 @@ def test_a_request_that_loses_a_race_to_another_node_charges_nothing(pep, monkey
     assert request_access(pep, body)["status"] == "expired"
     assert pep.verdict(presenting(approved(pep, body), body)) == (True, "approved")
     assert pep.verdict(body) == (False, "budget_exceeded")
+
+
+def test_long_and_secret_properties_bind(pep):
+    def body(password):
+        return LARGE | {"subject": entity("agent:triage", notes="late " * 400, password=password)}
+
+    first = denial_of(pep, body("a"))
+    approval = approved(pep, body("a"))
+    assert pep.post("requests", body("a") | {"denial": first}).json()["task"]["id"] == approval["id"]
+    assert refusal(pep, presenting(approval, body("b"))) == ("out_of_scope", "request")
+    assert refusal(pep, presenting(approval)) == ("out_of_scope", "request")
+    assert pep.verdict(presenting(approval, body("a"))) == (True, "approved")
+    assert pep.gate.audit_replay().ok
+
+
+def test_an_approval_that_another_node_used_first_is_reported_as_used(pep, monkeypatch):
+    def used_meanwhile(engine, request):
+        monkeypatch.undo()
+        assert authorizing.authorize(pep.gate._engine, request).allowed
+        return authorizing.authorize(engine, request)
+
+    approval = approved(pep)
+    monkeypatch.setattr(authorizing, "authorize", used_meanwhile)
+    assert refusal(pep, presenting(approval)) == ("approval_expired", "request")

@@ -163,3 +163,17 @@ def test_evaluating_cannot_slip_past_a_budget(pep):
     assert not pep.evaluate(refund(40, task=task.id, approval={"id": "apr-0"}))["decision"]
     (obligation,) = pep.evaluate(refund(40, task=task.id, **DECLARED))["context"]["obligations"]
     assert obligation["properties"]["name"] == "must_authorize"
+
+
+def test_properties_supply_no_fact_but_their_own(pep):
+    pep.gate.activate(bundle(rule("not has(facts.approval_binding)", "deny")))
+    body = refund(40) | {"resource": entity("order:900", tier="gold")}
+    assert pep.verdict(body) == (False, "checkpoint_denied")
+
+
+def test_the_log_holds_nothing_to_guess_a_secret_property_from(pep):
+    logged = []
+    for pin in ("1234", "5678"):
+        answer = pep.evaluate(refund(40) | {"subject": entity("agent:triage", password=pin)})
+        logged.append(pep.gate.explain(answer["context"]["evaluation_id"]).decision.facts)
+    assert logged == [{"subject": {"password": "[redacted]"}}] * 2

@@ -4,7 +4,8 @@ import itertools
 
 import pytest
 
-from tests.authzen.conftest import DECLARED, bundle, call, entity, rule
+from narrowgate.graph.rights.tools import Tool
+from tests.authzen.conftest import DECLARED, bundle, call, entity, refund, rule
 from tests.service.conftest import CHILD, ROOT
 
 PEOPLE, AGENTS = ["user:alice", "user:bob", "user:mia"], ["agent:billing", "agent:payout", "agent:triage"]
@@ -51,8 +52,8 @@ def test_searches_agree_with_evaluations(pep, task, declared):
 
 def test_a_result_is_logged_and_carries_its_obligations(pep):
     pep.gate.activate(bundle(rule('resource == "order:901"', "constrain", constraints={"note": True})))
-    body = call("agent:triage", "refund", "order:", {"amount": 40}, **DECLARED)
-    plain, constrained = pep.with_token(ROOT).ask("search/resource", body)["results"]
+    body = call("agent:triage", "refund", "order:", {"amount": 40}, task=ROOT, **DECLARED)
+    plain, constrained = pep.ask("search/resource", body)["results"]
     assert plain == entity("order:900")
     assert [each["properties"]["name"] for each in constrained["context"]["obligations"]] == ["note"]
     assert len(pep.logged()) == 2
@@ -144,3 +145,53 @@ def test_nothing_may_change_between_pages(enforcer_of):
 def test_what_is_unknown_gives_no_results(enforcer_of, change):
     answer = enforcer_of(LIBRARY).ask("search/resource", READING | change)
     assert (answer["results"], answer["page"]["next_token"]) == ([], "")
+
+
+@pytest.mark.parametrize("sought", ["subject", "resource", "action"])
+def test_a_task_token_cannot_search(pep, sought):
+    """It would learn names, and find its limits with no denial in the log."""
+    assert pep.with_token(ROOT).post(f"search/{sought}", refund(40)).status_code == 403
+
+
+def test_both_ends_of_a_tuple_are_tried(enforcer_of):
+    relations = (
+        "model\n  schema 1.1\ntype user\ntype team\n  relations\n    define member: [user]\n"
+        "type doc\n  relations\n    define parent: [doc]\n    define viewer: [user:*, team#member]\n"
+    )
+    users = [("doc:top", "parent"), ("team:red#member", "viewer"), ("user:*", "viewer")]
+    tuples = [{"user": user, "relation": relation, "object": "doc:leaf"} for user, relation in users]
+    grants = [{"to": "user:ann", "actions": "read", "resources": "*"}]
+    model = {"principals": ["user:ann"], "tools": ["read"], "grants": grants}
+    pep = enforcer_of(model | {"relations": {"model": relations, "tuples": tuples}})
+    expected = {"doc:": ["doc:leaf", "doc:top"], "team:": ["team:red"], "user:": ["user:ann"]}
+    for kind, found in expected.items():
+        assert names(pep.ask("search/resource", call("user:ann", "read", kind))) == found
+
+
+def test_arguments_that_name_the_resources_leave_no_others_to_try(enforcer_of, monkeypatch):
+    pep = enforcer_of(LIBRARY | {"tools": {"read": {"resource": "doc:{ids[]}"}}})
+    tried, resources = set(), Tool.resources
+
+    def noting(tool, resource, *args, **options):
+        tried.add(resource)
+        return resources(tool, resource, *args, **options)
+
+    monkeypatch.setattr(Tool, "resources", noting)
+    body = call("user:ann", "read", "doc:", {"ids": ["002", "000"]})
+    assert names(pep.ask("search/resource", body)) == ["doc:000", "doc:002"]
+    assert tried - {None} == {"doc:000", "doc:002"}
+    assert names(pep.ask("search/resource", READING)) == DOCS[::2]
+
+
+@pytest.mark.parametrize("sought", ["subject", "resource"])
+@pytest.mark.parametrize("last", ["000", "not/an/id"])
+def test_arguments_may_name_only_so_many_resources(enforcer_of, sought, last):
+    pep = enforcer_of(LIBRARY | {"tools": {"read": {"resource": "doc:{ids[]}"}}})
+
+    def search(count):
+        body = call("user:ann", "read", "doc:000", {"ids": ["000"] * (count - 1) + [last]})
+        return pep.post(f"search/{sought}", body)
+
+    assert len(search(100).json()["results"]) == (last == "000")
+    refused = search(102)
+    assert (refused.status_code, "limit of 100 resources" in refused.text) == (400, True)

@@ -16,7 +16,7 @@ from narrowgate.graph.decision import Decision
 from narrowgate.graph.engine import Engine
 from narrowgate.graph.errors import InvalidInput
 from narrowgate.graph.names import parse_label
-from narrowgate.graph.policy.ruling import MUST_AUTHORIZE
+from narrowgate.graph.policy.ruling import DESCRIBING_FACTS, MUST_AUTHORIZE
 from narrowgate.graph.redaction import digest_of, long_names
 from narrowgate.graph.request import Request
 from narrowgate.graph.store.log import read_entry
@@ -24,6 +24,8 @@ from narrowgate.graph.values import Json, digest
 
 _STATUSES = {"rejected": "denied", "used": "expired"}  # the others have the same name
 _RETRY_SECONDS = 5
+# Another process used the approval, or ended it, after it was foreseen to count.
+_GONE = {"reason": "approval_expired", "message": "the approval has just ended", "next_action": "request"}
 
 
 class ProfileError(Exception):
@@ -83,6 +85,9 @@ def reevaluate(engine: Engine, question: Question) -> tuple[Decision, Json]:
             result = answer(decision, question, approval_used=decision.outcome != "approval_required")
             if not result["decision"]:
                 _give_back(engine, decision)
+                result["context"] |= (
+                    _GONE if "access_request" in result["context"] else {"next_action": "none"}
+                )
             return decision, result
         decision = engine.check(request)
         result = answer(decision, question)
@@ -150,7 +155,12 @@ def _verify_denial(engine: Engine, evaluation_id: str, expires_at: str, submitte
 
 
 def _call_of(record: Json) -> str:
-    """The same for two records of one call, though only one may hold a long argument as its digest."""
-    args = record["args"] | {name: digest_of(record["args"][name]) for name in long_names(record["args"])}
-    names = [record[key] for key in ("subject", "action", "resource", "task")]
-    return digest([names, args, record.get("facts", {}).get("approval_binding"), record.get("malformed")])
+    names = [record.get(key) for key in ("subject", "action", "resource", "task", "malformed")]
+    facts = record.get("facts", {})
+    binding = {name: facts[name] for name in ("approval_binding", *DESCRIBING_FACTS) if name in facts}
+    return digest([names, _shortened(record["args"]), _shortened(binding)])
+
+
+def _shortened(values: Json) -> Json:
+    """Of two records of one call, only one may hold a long value as its digest."""
+    return values | {name: digest_of(values[name]) for name in long_names(values)}

@@ -4,15 +4,18 @@ import heapq
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import groupby
+from itertools import groupby, islice
 from weakref import WeakKeyDictionary
 
+from narrowgate.api.http.authzen import limits
 from narrowgate.graph.engine import Engine
 from narrowgate.graph.errors import InvalidInput
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.names import parse_name
 from narrowgate.graph.request import Request
 from narrowgate.graph.rights.permissions import Permission
+from narrowgate.graph.rights.tools import Tool
+from narrowgate.graph.values import Json
 
 # With the revision that they are of, so that each page of a search need not gather and sort them again.
 _known: WeakKeyDictionary[TenantGraph, tuple[int, list[str]]] = WeakKeyDictionary()
@@ -24,10 +27,14 @@ def candidates(engine: Engine, sought: str, request: Request, after: str) -> Ite
     if sought == "action":
         return iter(sorted(name for name in graph.tools if name > after))
     prefix = getattr(request, sought).partition(":")[0] + ":"
+    tool = graph.tools.get(request.action)
+    in_arguments = _in_arguments(tool, request.args) if tool else set()
     if sought == "subject":
         lists = [sorted(name for name in graph.members.graph if name.startswith(prefix))]
+    elif tool and in_arguments and tool.is_bound_by(request.args):
+        lists = [sorted(in_arguments)]  # any other name would be a resource_mismatch
     else:
-        lists = [_known_resources(graph), sorted(_named_by(engine, request))]
+        lists = [_known_resources(graph), sorted(in_arguments | _in_scopes(engine, request.task))]
     merged = heapq.merge(*(_tail(names, prefix, after) for names in lists))
     return (name for name, _ in groupby(merged))
 
@@ -43,21 +50,31 @@ def _known_resources(graph: TenantGraph) -> list[str]:
     if graph not in _known or _known[graph][0] != graph.revision:
         names = {*graph.members.graph, *graph.containers.graph, *(f"tool:{name}" for name in graph.tools)}
         names.update(_literals(grant for held in graph.grants.values() for grant in held.rules()))
+        tuples = graph.relations.edges.values()
+        related = {edge.target for edge in tuples} | {edge.source.partition("#")[0] for edge in tuples}
         # A relation model's objects need not be spelled as names are.
-        for name in {edge.target for edge in graph.relations.edges.values()} - names:
+        for name in related - names:
             with suppress(InvalidInput):
                 names.add(parse_name(name))
         _known[graph] = graph.revision, sorted(names)
     return _known[graph][1]
 
 
-def _named_by(engine: Engine, request: Request) -> set[str]:
-    """What the scopes of the request's task name, and what its arguments do."""
-    task, tool = engine.find_task(request.task), engine.graph.tools.get(request.action)
-    names = set(_literals(p for hop in (task.chain if task else ()) for p in hop.scope.permissions))
-    with suppress(InvalidInput):
-        names.update(tool.resources(None, request.args) if tool else ())
-    return names
+def _in_scopes(engine: Engine, task_id: str | None) -> set[str]:
+    task = engine.find_task(task_id)
+    return set(_literals(p for hop in (task.chain if task else ()) for p in hop.scope.permissions))
+
+
+def _in_arguments(tool: Tool, args: Json) -> set[str]:
+    """Empty if they do not fit the templates."""
+    most, filled = limits.SEARCH_ARGUMENT_RESOURCES, (n for each in tool.templates for n in each.fill(args))
+    try:
+        names = list(islice(filled, most + 1))
+    except InvalidInput:
+        return set()
+    if len(names) > most:
+        raise InvalidInput(f"the arguments are over the limit of {most} resources for a search")
+    return set(names)
 
 
 def _literals(permissions: Iterable[Permission]) -> Iterator[str]:

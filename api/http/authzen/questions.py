@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 from narrowgate.api.http.powers import as_itself
 from narrowgate.graph.access.callers import Caller
 from narrowgate.graph.errors import Fault, InvalidInput, quoted
+from narrowgate.graph.policy.ruling import DESCRIBING_FACTS
 from narrowgate.graph.request import Request, parse_request
-from narrowgate.graph.values import Json, digest
+from narrowgate.graph.values import Json
 
 OBLIGATION_TYPE = "custom"
 _PROTOCOL_KEYS = ("task", "approval", "supported_obligations")  # the rest of a context is facts
-_DESCRIBED = ("subject", "resource")
 _EXPECTED = {dict: "an object", list: "a list", str: "a string", int: "a whole number"}
 
 
@@ -48,7 +48,7 @@ def fault(path: str, message: str) -> InvalidInput:
 
 def read_question(body: Json, asker: Asker) -> Question:
     subject, resource = (
-        (required(body, f"{part}.type", str), required(body, f"{part}.id", str)) for part in _DESCRIBED
+        (required(body, f"{part}.type", str), required(body, f"{part}.id", str)) for part in DESCRIBING_FACTS
     )
     action, args = required(body, "action.name", str), optional(body, "action.properties", dict)
     call = {"subject": ":".join(subject), "task": optional(body, "context.task", str), "facts": _facts(body)}
@@ -61,14 +61,14 @@ def read_question(body: Json, asker: Asker) -> Question:
         call["subject"], action, ":".join(resource), call["task"], args, call["facts"], asker.trace_id
     )
     if request.problem is None:
-        request = _bound_to_properties(_without_aliases(request, subject, action, resource))
+        request = _without_aliases(request, subject, action, resource)
     return Question(request, OBLIGATION_TYPE in declared, approval_id)
 
 
 def _facts(body: Json) -> Json:
     context = optional(body, "context", dict) or {}
     facts = {key: value for key, value in context.items() if key not in _PROTOCOL_KEYS}
-    for part in _DESCRIBED:
+    for part in DESCRIBING_FACTS:
         if part in facts:
             raise fault(f"context.{part}", f"is reserved: the fact of that name holds {part}.properties")
         if properties := optional(body, f"{part}.properties", dict):
@@ -91,13 +91,3 @@ def _without_aliases(
     return Request(
         ":".join(subject), action, ":".join(resource), request.task, {}, {}, request.trace_id, problem
     )
-
-
-def _bound_to_properties(request: Request) -> Request:
-    """An approval is not bound to facts, but the profile binds it to the whole subject and resource."""
-    facts = request.facts
-    properties = [facts.get(part) for part in _DESCRIBED]
-    if not any(properties):
-        return request
-    binding = [facts.get("approval_binding"), digest(properties)]
-    return request._replace(facts=facts | {"approval_binding": binding})

@@ -31,6 +31,8 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 router = APIRouter()
 _log = logging.getLogger("uvicorn.error")
 _ROLES = frozenset(Calls.check.roles)
+# As under /v1, a task token lists nothing. A search goes through the whole tenant, and logs no denial.
+_SEARCHERS = _ROLES - {TOKEN}
 _REQUEST_ID = "x-request-id"
 _PATHS = {
     "access_evaluation": "/access/v1/evaluation",
@@ -101,12 +103,12 @@ def _evaluating(read: Callable[[Json, Asker], evaluations.Batch]) -> Endpoint:
     return endpoint
 
 
-def _searching(sought: str, roles: Roles) -> Endpoint:
+def _searching(sought: str) -> Endpoint:
     async def endpoint(request: Request) -> Response:
         def work(engine: Engine, body: Json, asker: Asker) -> Json:
             return search(engine, request.app.node.metrics, sought, body, asker)
 
-        return json_response(await _run(request, roles, work, limits.SEARCH_BYTES))
+        return json_response(await _run(request, _SEARCHERS, work, limits.SEARCH_BYTES))
 
     return endpoint
 
@@ -145,8 +147,7 @@ async def _metadata(request: Request) -> Response:
 _add("GET", "/.well-known/authzen-configuration", _metadata, schemas.METADATA)
 _add("POST", _PATHS["access_evaluation"], _evaluating(evaluations.read_single), schemas.evaluation(_ROLES))
 _add("POST", _PATHS["access_evaluations"], _evaluating(evaluations.read_batch), schemas.evaluations(_ROLES))
-# A task token asks only as itself, so it cannot ask who else may.
-for _sought, _roles in {"subject": _ROLES - {TOKEN}, "resource": _ROLES, "action": _ROLES}.items():
-    _add("POST", _PATHS[f"search_{_sought}"], _searching(_sought, _roles), schemas.search(_sought, _roles))
+for _sought in ("subject", "resource", "action"):
+    _add("POST", _PATHS[f"search_{_sought}"], _searching(_sought), schemas.search(_sought, _SEARCHERS))
 _add("POST", _PATHS["access_request"], _submit, schemas.access_request(_ROLES), plain_errors=False)
 _add("GET", _STATUS_PATH, _status, schemas.access_request_status(_ROLES), plain_errors=False)
