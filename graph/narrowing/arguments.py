@@ -188,6 +188,8 @@ def _strings(specs: list[Json], filler: str, lengths: list[int], work: Work) -> 
         if len(shape) > 1:
             for length in lengths:
                 yield "".join(shape[:-1]) + filler * (length - len(shortest)) + shape[-1]
+    # A glob admits a dot segment, which no folder or URL does.
+    yield from (glob.replace("*", "/../") for glob in _gather(specs, "glob"))
 
 
 def _ip_addresses(networks: list[str]) -> Iterator[str]:

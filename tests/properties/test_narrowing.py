@@ -303,3 +303,7 @@ def test_a_url_may_owe_its_host_to_one_scope_and_its_path_to_another():
     with Gate() as gate:
         gate.load({"tenant": "acme", "principals": ["user:ann", "agent:a"], "tools": ["t"]})
         assert hand_off(gate, scopes[:2], scopes[2]).narrowed
+
+
+def test_a_folder_gives_up_the_dot_segments_that_a_glob_admits():
+    assert hand_off_arguments([{"s": {"glob": "/a*"}}], [{"s": {"path_under": "/"}}]).narrowed
