@@ -71,7 +71,7 @@ def test_a_framework_s_conversions_get_past_no_ban(team, desk, order_id):
     [({"first": lambda text, count: text[:count]}, "the parcel"), (None, "Denied (constraint_unsupported)")],
 )
 def test_a_constraint_is_applied_or_the_call_is_denied(team, desk, appliers, heard):
-    cut = rule("tool_execution", "true", "allow_with_constraints", first=10)
+    cut = rule("tool_execution", "true", "constrain", first=10)
     activate(desk.admin, "2", capabilities={"read_ticket": entry()}, control_checkpoints=cut)
     script, guard = Script(READ), team.guard(constraints=appliers)
     team.run(team.driver.agent(guard, script, desk.tools(guard)))
