@@ -1,23 +1,66 @@
-"""Every limit on input. docs/limits.md lists the same figures."""
+"""Every limit. docs/limits.md lists the same figures.
 
-NAME_LENGTH = 1_024
-TENANT_LENGTH = 200
-HANDOFFS = 32
-DEFAULT_HANDOFFS = 8
-SCOPE_PERMISSIONS = 1_000
-PATTERN_WILDCARDS = 16
-ARGUMENT_BYTES = 4 * 2**20
-ARGUMENT_DEPTH = 32
-INTEGER_BITS = 1_024
-CALL_RESOURCES = 10_000
-FILE_BYTES = 256 * 2**20
-FILE_DEPTH = 128
+Work is counted in steps and not in seconds, so that an answer never depends on the machine's load.
+"""
 
-# Counted in steps and not in seconds, so that an answer never depends on the machine's load.
-HANDOFF_STEPS = 400_000
+# The graph
+NAME_LENGTH = 1_024  # characters in a name
+TENANT_LENGTH = 200  # characters in a tenant's name
+HANDOFFS = 32  # handoffs in a chain
+DEFAULT_HANDOFFS = 8  # the same, where the root task does not say
+SCOPE_PERMISSIONS = 1_000  # permissions in a scope
+PATTERN_WILDCARDS = 16  # wildcards in a pattern
+ARGUMENT_BYTES = 4 * 2**20  # a call's arguments
+ARGUMENT_DEPTH = 32  # their nesting
+INTEGER_BITS = 1_024  # an integer
+CALL_RESOURCES = 10_000  # resources that one call names
+FILE_BYTES = 256 * 2**20  # a model or bundle file, with its aliases expanded
+FILE_DEPTH = 128  # its nesting
+HANDOFF_STEPS = 400_000  # comparing a scope with those above it
+LOGGED_ARGUMENT_BYTES = 1_024  # a longer argument that no rule read is logged as its digest
+LOCK_WAIT_SECONDS = 20  # waiting for another process's lock on the store
 
-# An argument that is longer than this, and that no rule read, is logged as its digest.
-LOGGED_ARGUMENT_BYTES = 1_024
+# Relations
+RELATION_MODEL_BYTES = 2**20  # a relation model
+RELATION_MODEL_PARTS = 100_000  # the parts of its rules
+RELATION_NESTING = 32  # their nesting
+RELATION_CONDITIONS = 1_000  # its conditions
+STORE_CHECK_ASSERTIONS = 10_000  # assertions that one check in a store file expands to
+RELATION_CHECK_STEPS = 250_000  # one question, from each end; a step is about one tuple or rule
+RELATION_LIST_STEPS = 5_000_000  # one listing
 
-# How long a call waits for another process's lock on the store before it fails.
-LOCK_WAIT_SECONDS = 20
+# Analysis
+ANALYSIS_STEPS = 20_000_000  # one search; a result that meets a limit here says so
+NAMES_SET_ASIDE = 32  # made-up names that one search may misjudge
+WIDENINGS_SHOWN = 50  # calls that a diff shows
+DECISIONS_REPLAYED = 10_000  # logged decisions that a preview runs again
+VALUES_SUGGESTED = 8  # values that a suggestion lists for an argument
+
+# Audit
+PAGE_RECORDS = 1_000  # records on one page
+LISTED_FINDINGS = 100  # problems or decisions that a verification or a replay names
+LISTED_EDGES = 100  # edges shown of one change
+
+# The service
+BODY_BYTES = 8 * 2**20  # a request; a model or a bundle may be as large as a file
+BATCH_CHECKS = 1_000  # checks in a batch
+DEFAULT_PAGE = 100  # items on a page, where the request does not say
+CREDENTIAL_LENGTH = 32_768  # characters in a key or token
+TOKEN_SECONDS = 24 * 3_600  # a task token's life
+DEFAULT_TOKEN_SECONDS = 15 * 60  # the same, where the request does not say
+IDLE_SECONDS = 15 * 60  # after which a node drops a tenant
+SHUTDOWN_SECONDS = 30  # for requests to end when a server stops
+
+# AuthZEN
+SEARCH_BYTES = 16 * 1024  # a search's arguments and facts, which are read for each candidate
+SEARCH_ARGUMENT_RESOURCES = 100  # resources that a search's arguments name
+SEARCH_RESULTS = 1_000  # results on one page
+DENIAL_SECONDS = 600  # for which a denial can be turned into an access request
+
+# Plans and the gateway
+PLAN_STEPS = 100  # steps in a plan
+LISTING_SECONDS = 60  # to start or reach an MCP server, and read one of its lists
+LISTING_PAGES = 250  # pages of such a list
+CACHED_CATALOGS = 1024  # lists kept; then the oldest goes
+SERVER_LOG_LINE = 65_536  # characters; a longer line of a server's standard error is not shown
+SHORTEST_SECRET = 8  # characters; to scrub a shorter secret would garble ordinary text

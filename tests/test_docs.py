@@ -3,11 +3,7 @@ import shutil
 
 import pytest
 
-from narrowgate.api.enforce import limits as enforce_limits
-from narrowgate.api.gateway import limits as gateway_limits
-from narrowgate.api.http.authzen import limits as authzen_limits
 from narrowgate.graph import limits
-from narrowgate.graph.relations import limits as relation_limits
 from tests.shared_data import ROOT
 
 each_page = pytest.mark.parametrize(
@@ -37,8 +33,7 @@ def test_relative_links_resolve(page):
 
 def test_the_limits_page_gives_every_limit():
     rows = re.findall(r"`([A-Z_]+)` \| ([\d,]+)", (ROOT / "docs/limits.md").read_text("utf-8"))
-    modules = limits, relation_limits, authzen_limits, enforce_limits, gateway_limits
-    actual = {k: v for module in modules for k, v in vars(module).items() if k.isupper()}
+    actual = {name: value for name, value in vars(limits).items() if name.isupper()}
     assert {name: int(value.replace(",", "")) for name, value in rows} == actual
 
 

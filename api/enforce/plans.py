@@ -8,11 +8,11 @@ from typing import Any
 
 from narrowgate.api.enforce.errors import ApprovalRequired, Denied
 from narrowgate.api.enforce.guard import Guarded
-from narrowgate.api.enforce.limits import PLAN_STEPS
 from narrowgate.api.enforce.routine import Enforcement
 from narrowgate.api.enforce.waiting import AWAITING, BLOCKING, Blocking, finish
 from narrowgate.graph.decision import Decision
 from narrowgate.graph.errors import InvalidInput, NarrowgateError
+from narrowgate.graph.limits import PLAN_STEPS
 from narrowgate.graph.redaction import REDACTED
 from narrowgate.graph.values import Json, digest, parse_object
 

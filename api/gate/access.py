@@ -5,9 +5,9 @@ from narrowgate.api.gate.rights import Duration
 from narrowgate.graph import times, writes
 from narrowgate.graph.access import keys, tokens
 from narrowgate.graph.access.keys import ApiKey, KeySpec
-from narrowgate.graph.access.limits import DEFAULT_TOKEN_SECONDS, TOKEN_SECONDS
 from narrowgate.graph.access.tokens import TokenClaims
 from narrowgate.graph.errors import InvalidInput, Refused
+from narrowgate.graph.limits import DEFAULT_TOKEN_SECONDS, TOKEN_SECONDS
 from narrowgate.graph.names import parse_label
 from narrowgate.graph.specs import parse_task_id
 from narrowgate.graph.task import Task

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from mcp.types import Tool
 
-from narrowgate.api.gateway.limits import CACHED_CATALOGS
 from narrowgate.api.gateway.upstream import Listing
 from narrowgate.graph import times
+from narrowgate.graph.limits import CACHED_CATALOGS
 from narrowgate.graph.terms import Terms
 from narrowgate.graph.values import Json, digest
 

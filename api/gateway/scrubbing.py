@@ -12,7 +12,7 @@ from fastmcp.client.transports.base import TransportOptions
 from mcp import ClientSession
 from mcp.types import JSONRPCError
 
-from narrowgate.api.gateway.limits import SERVER_LOG_LINE, SHORTEST_SECRET
+from narrowgate.graph.limits import SERVER_LOG_LINE, SHORTEST_SECRET
 from narrowgate.graph.redaction import REDACTED
 
 _PROSE = ("description", "title", "default")

@@ -13,10 +13,10 @@ from mcp import MCPError
 from mcp.types import CONNECTION_CLOSED, METHOD_NOT_FOUND, PaginatedRequestParams
 from opentelemetry import context as tracing
 
-from narrowgate.api.gateway.limits import LISTING_PAGES, LISTING_SECONDS
 from narrowgate.api.gateway.scrubbing import ScrubbedTransport, Scrubber
 from narrowgate.api.gateway.settings import Server
 from narrowgate.graph.errors import Unavailable, quoted
+from narrowgate.graph.limits import LISTING_PAGES, LISTING_SECONDS
 
 logger = logging.getLogger("narrowgate.gateway")
 

@@ -6,10 +6,11 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope
 
 from narrowgate.api.client.calls import Calls
-from narrowgate.api.http import limits, openapi
+from narrowgate.api.http import openapi
 from narrowgate.api.http.messages import json_response, parse_body, sole_input
 from narrowgate.api.http.node import Node
 from narrowgate.api.http.powers import as_itself, decision_json
+from narrowgate.graph import limits
 from narrowgate.graph.access.callers import Caller
 from narrowgate.graph.errors import Fault, InvalidInput
 from narrowgate.graph.request import Request, parse_request

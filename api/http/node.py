@@ -15,8 +15,9 @@ from typing import TypeVar
 from starlette.types import Receive, Scope
 
 from narrowgate.api.gate import Gate
-from narrowgate.api.http import limits, messages
+from narrowgate.api.http import messages
 from narrowgate.api.http.metrics import Metrics
+from narrowgate.graph import limits
 from narrowgate.graph.access.callers import FORBIDDEN, Caller, identify, identify_in_store, tenant_of
 from narrowgate.graph.decision import Decision
 from narrowgate.graph.engine import ACTOR, Clock, Engine

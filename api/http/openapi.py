@@ -8,7 +8,8 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from narrowgate.api.client.call import FORM, JSON, Call
-from narrowgate.api.http import examples, limits
+from narrowgate.api.http import examples
+from narrowgate.graph import limits
 from narrowgate.graph.access.callers import TOKEN
 from narrowgate.graph.access.tokens import TokenClaims
 from narrowgate.graph.decision import Decision, Outcome

@@ -3,7 +3,7 @@
 import pydantic_core
 
 from narrowgate.api.gate import Gate
-from narrowgate.api.http import limits
+from narrowgate.graph import limits
 from narrowgate.graph.access.callers import FORBIDDEN, Caller
 from narrowgate.graph.access.tokens import TokenClaims
 from narrowgate.graph.decision import Decision

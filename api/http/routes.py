@@ -12,10 +12,11 @@ from narrowgate.api.client import prepare
 from narrowgate.api.client.call import Call, dumped
 from narrowgate.api.client.calls import CALLS, Calls
 from narrowgate.api.gate import Gate
-from narrowgate.api.http import limits, openapi
+from narrowgate.api.http import openapi
 from narrowgate.api.http.messages import json_response, parse_body, parse_fields, parse_value, sole_input
 from narrowgate.api.http.node import Node
 from narrowgate.api.http.powers import confine, decision_json
+from narrowgate.graph import limits
 from narrowgate.graph.access.callers import Caller
 from narrowgate.graph.decision import Decision
 from narrowgate.graph.errors import Fault, InvalidInput

@@ -9,9 +9,9 @@ import uvicorn
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
-from narrowgate.api.http import limits
 from narrowgate.api.http.app import Service
 from narrowgate.api.http.metrics import SHARED_FOLDER
+from narrowgate.graph import limits
 from narrowgate.graph.errors import Unavailable
 
 # Longer than a load balancer keeps an idle connection, so that it never sends on one that is closing.

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from narrowgate.graph.access import keys, tokens
 from narrowgate.graph.access.keys import ApiKey
-from narrowgate.graph.access.limits import CREDENTIAL_LENGTH
 from narrowgate.graph.access.tokens import TokenClaims
 from narrowgate.graph.edges import Edge, edge_key
 from narrowgate.graph.errors import InvalidInput, Refused
+from narrowgate.graph.limits import CREDENTIAL_LENGTH
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.names import parse_tenant
 from narrowgate.graph.store.history import History

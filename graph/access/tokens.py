@@ -11,12 +11,12 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 from narrowgate.graph import times, writes
-from narrowgate.graph.access.limits import CREDENTIAL_LENGTH, TOKEN_SECONDS
 from narrowgate.graph.draft import Draft
 from narrowgate.graph.edges import Edge
 from narrowgate.graph.engine import Engine
 from narrowgate.graph.errors import Refused
 from narrowgate.graph.holders import chain_fault, holder_fault
+from narrowgate.graph.limits import CREDENTIAL_LENGTH, TOKEN_SECONDS
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.store.secrets import read_secret, write_secret

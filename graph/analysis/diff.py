@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 
-from narrowgate.graph.analysis import limits
+from narrowgate.graph import limits
 from narrowgate.graph.analysis.bundles import changed_bundles, loosened, new_reviewers
 from narrowgate.graph.analysis.changes import Changes
 from narrowgate.graph.analysis.flips import find_flips

@@ -4,7 +4,7 @@ from copy import copy
 from functools import cache
 from itertools import islice
 
-from narrowgate.graph.analysis import limits
+from narrowgate.graph import limits
 from narrowgate.graph.analysis.changes import Changes
 from narrowgate.graph.analysis.results import Flip
 from narrowgate.graph.analysis.widening import is_more_lenient

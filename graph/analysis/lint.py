@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 
-from narrowgate.graph import times
-from narrowgate.graph.analysis import limits
+from narrowgate.graph import limits, times
 from narrowgate.graph.analysis.results import LintFinding
 from narrowgate.graph.analysis.view import (
     Caller,

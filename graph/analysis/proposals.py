@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from functools import cache, cached_property
 
-from narrowgate.graph.analysis import limits
+from narrowgate.graph import limits
 from narrowgate.graph.analysis.changes import Changes, below
 from narrowgate.graph.analysis.trials import Trial
 from narrowgate.graph.analysis.view import Caller, Layer, Reach, View, find_call, index, only

@@ -5,8 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from narrowgate.graph import times
-from narrowgate.graph.analysis import limits
+from narrowgate.graph import limits, times
 from narrowgate.graph.analysis.results import BlastRadius, Right, Rights, caller_text
 from narrowgate.graph.analysis.view import (
     Caller,

@@ -5,8 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from narrowgate.graph import limits as core_limits
-from narrowgate.graph.analysis import limits
+from narrowgate.graph import limits
 from narrowgate.graph.analysis.results import Suggestion
 from narrowgate.graph.analysis.rights import joined
 from narrowgate.graph.audit.logged import logged_decisions
@@ -107,8 +106,8 @@ def suggest(history: History, task: TaskNode, tools: dict[str, Tool]) -> Suggest
         for (action, by_others, place), permission in stated.items()
         if not by_others or permission != stated.get((action, False, place))
     ]
-    if len(scope) > core_limits.SCOPE_PERMISSIONS:
-        notes.append(f"it is over the limit of {core_limits.SCOPE_PERMISSIONS:,} permissions in a scope")
+    if len(scope) > limits.SCOPE_PERMISSIONS:
+        notes.append(f"it is over the limit of {limits.SCOPE_PERMISSIONS:,} permissions in a scope")
     return Suggestion(task.id, scope, calls, notes)
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
-from narrowgate.graph import times
-from narrowgate.graph.analysis import limits
+from narrowgate.graph import limits, times
 from narrowgate.graph.analysis.bundles import telling_arguments
 from narrowgate.graph.analysis.changes import Changes, below
 from narrowgate.graph.analysis.proposals import Finder, Proposals

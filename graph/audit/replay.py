@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import islice
 
-from narrowgate.graph.audit import limits
+from narrowgate.graph import limits
 from narrowgate.graph.audit.logged import Logged, logged_decisions
 from narrowgate.graph.audit.results import Replay
 from narrowgate.graph.audit.search import parse_period, parse_task

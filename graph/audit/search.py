@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from narrowgate.graph import times
-from narrowgate.graph.audit import limits
+from narrowgate.graph import limits, times
 from narrowgate.graph.audit.edge_text import shown_edge
 from narrowgate.graph.audit.logged import DECISION_KINDS, content_of, find_entries, time_sieve
 from narrowgate.graph.audit.results import Change, ChangePage, LogPage, LogRecord

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from narrowgate.graph import times
-from narrowgate.graph.audit import limits, signing
+from narrowgate.graph import limits, times
+from narrowgate.graph.audit import signing
 from narrowgate.graph.audit.results import Checkpoint, Verification
 from narrowgate.graph.edges import Edge
 from narrowgate.graph.errors import InvalidInput, Refused, Unavailable, quoted

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import networkx as nx
 
+from narrowgate.graph import limits
 from narrowgate.graph.errors import InvalidInput, quoted
-from narrowgate.graph.relations import limits
 from narrowgate.graph.relations.derivation import Budget, Derivation, Goal, OutOfSteps, Wire
 from narrowgate.graph.relations.model import RelationModel
 from narrowgate.graph.relations.tuples import (

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import networkx as nx
 
 from narrowgate.graph.errors import Fault, InvalidInput, KeyPath, quoted
-from narrowgate.graph.relations.limits import RELATION_MODEL_PARTS, RELATION_NESTING
+from narrowgate.graph.limits import RELATION_MODEL_PARTS, RELATION_NESTING
 from narrowgate.graph.relations.schema import (
     TOO_DEEP,
     TOO_MANY_PARTS,

@@ -16,7 +16,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from narrowgate.graph.errors import Fault, InvalidInput, quoted
-from narrowgate.graph.relations.limits import (
+from narrowgate.graph.limits import (
     RELATION_CONDITIONS,
     RELATION_MODEL_BYTES,
     RELATION_MODEL_PARTS,

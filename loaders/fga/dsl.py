@@ -8,8 +8,8 @@ from importlib.resources import files
 from typing import Any
 
 from narrowgate.graph.errors import Fault, InvalidInput, KeyPath, quoted
+from narrowgate.graph.limits import RELATION_MODEL_BYTES, RELATION_NESTING
 from narrowgate.graph.relations import RelationModel
-from narrowgate.graph.relations.limits import RELATION_MODEL_BYTES, RELATION_NESTING
 from narrowgate.graph.relations.schema import TOO_DEEP
 
 TOO_LARGE = f"the model is over the limit of {RELATION_MODEL_BYTES // 2**20} MiB"

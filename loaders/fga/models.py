@@ -7,8 +7,8 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from narrowgate.graph.errors import Fault, InvalidInput
+from narrowgate.graph.limits import RELATION_MODEL_BYTES
 from narrowgate.graph.relations import RelationModel
-from narrowgate.graph.relations.limits import RELATION_MODEL_BYTES
 from narrowgate.graph.relations.schema import Shape, validated
 from narrowgate.loaders.documents import Document, parse_document, read_bytes
 from narrowgate.loaders.fga.dsl import TOO_LARGE, ModelBuilder, Text

@@ -8,13 +8,32 @@ from narrowgate.api.enforce import ApprovalRequired, Denied
 from narrowgate.api.gate import Gate
 from narrowgate.graph.access.keys import ApiKey
 from narrowgate.graph.access.tokens import TokenClaims
-from narrowgate.graph.analysis.results import Access, BlastRadius, Diff, LintFinding, Rights, Suggestion
+from narrowgate.graph.analysis.results import (
+    Access,
+    BlastRadius,
+    Diff,
+    Flip,
+    LintFinding,
+    Right,
+    Rights,
+    Suggestion,
+    Widening,
+)
 from narrowgate.graph.approval import Approval
-from narrowgate.graph.audit.results import ChangePage, Checkpoint, LogPage, Replay, Verification
+from narrowgate.graph.audit.results import (
+    Change,
+    ChangePage,
+    Checkpoint,
+    LogPage,
+    LogRecord,
+    Replay,
+    Verification,
+)
 from narrowgate.graph.bundle_versions import BundleVersion
 from narrowgate.graph.credentials import CredentialBinding
 from narrowgate.graph.decision import Decision, Outcome
-from narrowgate.graph.errors import InvalidInput, NarrowgateError, Refused, Unavailable, Witness
+from narrowgate.graph.edges import Link
+from narrowgate.graph.errors import Fault, InvalidInput, NarrowgateError, Refused, Unavailable, Witness
 from narrowgate.graph.explanation import Explanation
 from narrowgate.graph.loading import LoadReport
 from narrowgate.graph.policy.trajectory import (
@@ -38,6 +57,7 @@ __all__ = [
     "AsyncClient",
     "BlastRadius",
     "BundleVersion",
+    "Change",
     "ChangePage",
     "Checkpoint",
     "Client",
@@ -46,15 +66,20 @@ __all__ = [
     "Denied",
     "Diff",
     "Explanation",
+    "Fault",
+    "Flip",
     "Gate",
     "InvalidInput",
+    "Link",
     "LintFinding",
     "LoadReport",
     "LogPage",
+    "LogRecord",
     "NarrowgateError",
     "Outcome",
     "Refused",
     "Replay",
+    "Right",
     "Rights",
     "Suggestion",
     "Task",
@@ -69,6 +94,7 @@ __all__ = [
     "Unavailable",
     "UserList",
     "Verification",
+    "Widening",
     "Witness",
     "evaluate_trajectory",
 ]

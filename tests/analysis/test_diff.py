@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from narrowgate import Gate, InvalidInput
-from narrowgate.graph.analysis import limits
+from narrowgate.graph import limits
 from narrowgate.graph.analysis.results import Diff
 from narrowgate.graph.analysis.widening import WideningSearch
 from tests.analysis.worlds import RELATIONS, START, hour, loaded

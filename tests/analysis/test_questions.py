@@ -5,7 +5,8 @@ from threading import Thread
 import pytest
 
 from narrowgate import InvalidInput
-from narrowgate.graph.analysis import access, limits
+from narrowgate.graph import limits
+from narrowgate.graph.analysis import access
 from narrowgate.graph.analysis.results import Access, BlastRadius
 from narrowgate.loaders.documents import parse_document
 from tests.analysis.test_diff import BASE, RULE, changed

@@ -10,7 +10,6 @@ import pytest
 
 from narrowgate import InvalidInput, Refused
 from narrowgate.graph import limits
-from narrowgate.graph.relations import limits as relation_limits
 from narrowgate.loaders.fga.models import parse_model
 from tests.store.support import READ, in_processes, loaded, start
 
@@ -95,7 +94,7 @@ PAST_A_LIMIT = {
     "relation model size": (relations(lambda: "type a\n" * 2**20), "1 MiB"),
     "relation nesting": (
         relations(lambda: "  relations\n    define a: " + "(" * 10**5),
-        relation_limits.RELATION_NESTING,
+        limits.RELATION_NESTING,
     ),
 }
 

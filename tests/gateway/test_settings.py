@@ -8,9 +8,9 @@ import pytest
 pytest.importorskip("fastmcp")
 
 from narrowgate import InvalidInput
-from narrowgate.api.gateway.limits import SERVER_LOG_LINE
 from narrowgate.api.gateway.scrubbing import Scrubber
 from narrowgate.api.gateway.settings import read_servers
+from narrowgate.graph.limits import SERVER_LOG_LINE
 from tests.enforce.world import SECRET
 
 

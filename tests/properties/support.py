@@ -11,8 +11,7 @@ def share(part):
 def run_until_covered(test, seen, wanted, run=lambda test: test()):
     """Run a property, then again on new examples, until `seen` counts as many of each case as `wanted`.
 
-    Even seeded examples shift with what is imported, as Hypothesis draws constants from the project's
-    modules. So one round may miss a case by luck; a generator that cannot reach it misses it in all.
+    One round may miss a case by luck; a generator that cannot reach it misses it in all.
     """
     for number in range(MOST_ROUNDS):
         run(seed(number)(test) if settings().derandomize else test)

@@ -4,8 +4,9 @@ from itertools import permutations
 
 import pytest
 
+from narrowgate.graph import limits
 from narrowgate.graph.errors import InvalidInput
-from narrowgate.graph.relations import RelationTuple, Undecided, limits, list_objects, list_users, prove
+from narrowgate.graph.relations import RelationTuple, Undecided, list_objects, list_users, prove
 from tests.relations.support import GROUPS, doc_model, index_of
 
 ANYONE = "[user, user:*, group#member]"

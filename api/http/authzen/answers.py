@@ -1,8 +1,7 @@
 """A decision, in AuthZEN's words."""
 
-from narrowgate.api.http.authzen import limits
 from narrowgate.api.http.authzen.questions import OBLIGATION_TYPE, Question
-from narrowgate.graph import times
+from narrowgate.graph import limits, times
 from narrowgate.graph.decision import Decision
 from narrowgate.graph.values import Json
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import groupby, islice
 from weakref import WeakKeyDictionary
 
-from narrowgate.api.http.authzen import limits
+from narrowgate.graph import limits
 from narrowgate.graph.engine import Engine
 from narrowgate.graph.errors import InvalidInput
 from narrowgate.graph.live.tenant import TenantGraph

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import pydantic_core
 
 from narrowgate.api.client.wire import TooLarge
-from narrowgate.api.http import limits
 from narrowgate.api.http.authzen.answers import answer
 from narrowgate.api.http.authzen.approvals import reevaluate
 from narrowgate.api.http.authzen.questions import Asker, Question, fault, optional, read_question
 from narrowgate.api.http.node import Node, Roles
+from narrowgate.graph import limits
 from narrowgate.graph.access.callers import Caller
 from narrowgate.graph.engine import Engine
 from narrowgate.graph.errors import InvalidInput

@@ -13,11 +13,12 @@ from narrowgate.api.client.call import JSON
 from narrowgate.api.client.calls import Calls
 from narrowgate.api.client.wire import TooLarge
 from narrowgate.api.http.addresses import public_url
-from narrowgate.api.http.authzen import approvals, evaluations, limits, schemas
+from narrowgate.api.http.authzen import approvals, evaluations, schemas
 from narrowgate.api.http.authzen.questions import OBLIGATION_TYPE, Asker
 from narrowgate.api.http.authzen.searches import search
 from narrowgate.api.http.messages import json_response, parse_body, problem_response
 from narrowgate.api.http.node import Node, Roles
+from narrowgate.graph import limits
 from narrowgate.graph.access.callers import TOKEN, Caller
 from narrowgate.graph.approval import Approval
 from narrowgate.graph.engine import Engine

@@ -1,9 +1,10 @@
 """What the OpenAPI document says of these routes."""
 
 from narrowgate.api.client.call import JSON
-from narrowgate.api.http import limits, openapi
+from narrowgate.api.http import openapi
 from narrowgate.api.http.authzen.evaluations import SEMANTICS
 from narrowgate.api.http.node import Roles
+from narrowgate.graph import limits
 from narrowgate.graph.values import Json
 
 

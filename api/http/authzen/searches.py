@@ -4,11 +4,11 @@ import base64
 from collections.abc import Iterator
 from itertools import islice
 
-from narrowgate.api.http.authzen import limits
 from narrowgate.api.http.authzen.answers import answer, is_requestable, permits
 from narrowgate.api.http.authzen.candidates import candidates
 from narrowgate.api.http.authzen.questions import Asker, Question, fault, optional, read_question, required
 from narrowgate.api.http.metrics import Metrics
+from narrowgate.graph import limits
 from narrowgate.graph.decide import decide
 from narrowgate.graph.engine import Engine
 from narrowgate.graph.request import Request

@@ -1,3 +1,0 @@
-"""Past one of these, the answer is a quick refusal that names it."""
-
-PLAN_STEPS = 100

@@ -1,5 +1,0 @@
-"""The limits on keys and tokens."""
-
-DEFAULT_TOKEN_SECONDS = 15 * 60
-TOKEN_SECONDS = 24 * 3_600
-CREDENTIAL_LENGTH = 32_768
