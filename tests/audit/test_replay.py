@@ -9,6 +9,7 @@ from narrowgate import Gate, InvalidInput, Refused
 from narrowgate.graph import decide
 from narrowgate.graph.audit.timeline import Timeline
 from tests.audit.support import OWN, PAY, START, TRIAGE, Clock, sql, story, support_gate
+from tests.properties.support import run_until_covered
 from tests.store.support import REFUND_NEEDS_APPROVAL
 
 LONG = "x" * 2000
@@ -59,7 +60,7 @@ class World:
     def new_call(self, n):
         task = self.tasks[-1 - n % len(self.tasks)] if n % 7 else None
         args = {"amount": [10, 60, 30.5][n % 3]}
-        args |= [{}, {"note": LONG}, {"idempotency_key": f"k{n % 2}"}, {}, {}][n % 5]
+        args |= [{}, {"note": LONG}, {"idempotency_key": "k0"}, {"idempotency_key": "k1"}, {}][n % 5]
         return task.agent if task else "user:alice", ["refund", "read"][n % 4 == 3], "doc:1", task, args
 
     def take(self, step, n):
@@ -115,7 +116,7 @@ class World:
 def test_every_decision_of_a_random_history_replays_to_the_same_answer():
     reasons = Counter()
 
-    @settings(max_examples=60, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
+    @settings(max_examples=60, phases=[Phase.generate])
     @given(st.integers(0, 4), st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 104)), min_size=30))
     def replays(bundle, steps):
         world = World()
@@ -127,9 +128,9 @@ def test_every_decision_of_a_random_history_replays_to_the_same_answer():
         assert world.gate.audit_verify()
         reasons.update(decision.reason for decision in world.decisions)
 
-    replays()
     reached = "granted approved approval_rejected budget_exceeded duplicate_call side_effect_unknown"
-    assert {*reached.split(), "task_closed", "task_expired", "no_grant", "banned"} <= set(reasons)
+    wanted = [*reached.split(), "task_closed", "task_expired", "no_grant", "banned"]
+    run_until_covered(replays, reasons, dict.fromkeys(wanted, 1))
 
 
 def test_a_changed_engine_is_noticed(monkeypatch):

@@ -4,7 +4,6 @@ import asyncio
 import os
 import socket
 import sys
-import threading
 from contextlib import contextmanager
 
 import uvicorn
@@ -95,19 +94,11 @@ class Desk:
 
 @contextmanager
 def serving_app(app):
+    from tests.service.servers import in_thread  # which this file, run as a script, could not import
+
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],))
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
-        thread.start()
-        try:
-            while not server.started:
-                thread.join(0.005)
-                assert thread.is_alive(), "the server did not start"
-            yield url
-        finally:
-            server.should_exit = True
-            thread.join()
+    with in_thread(server, socket.create_server(("127.0.0.1", 0))) as url:
+        yield f"{url}/mcp"
 
 
 @contextmanager

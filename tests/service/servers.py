@@ -17,8 +17,16 @@ def serving(db, **options):
     from narrowgate.api.http.app import Service
     from narrowgate.api.http.server import configure, listen
 
-    server = uvicorn.Server(configure(Service(str(db), **options)))
-    with listen("127.0.0.1", 0) as listener:
+    try:
+        with in_thread(uvicorn.Server(configure(Service(str(db), **options))), listen("127.0.0.1", 0)) as url:
+            yield url
+    finally:
+        gc.unfreeze()
+
+
+@contextmanager
+def in_thread(server, listener):
+    with listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread.start()
@@ -30,7 +38,6 @@ def serving(db, **options):
         finally:
             server.should_exit = True
             thread.join()
-            gc.unfreeze()
 
 
 @contextmanager
