@@ -1,7 +1,5 @@
-"""How a search by task and an explanation fare as the log grows: python -m bench.log_scale"""
+"""How a search by task and an explanation fare as the log grows."""
 
-import sys
-import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -90,10 +88,3 @@ def run(folder: Path) -> list[Target]:
             seconds = (_processor_seconds(each[name]) for each in calls)
             print(f"{name + ', processor seconds':40}" + "".join(f"{taken:12.2f}" for taken in seconds))
     return targets
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        measured = run(Path(folder))
-    print("", *measured, sep="\n")
-    sys.exit(not all(target.holds for target in measured))

@@ -29,6 +29,15 @@ _INSERT_IF_FRESH = Statement(
     )
 )
 _MARK = upsert(STREAMS, "seq", "hash")
+_ONE_STATEMENT_BYTES = 2**20
+_INSERT_AND_MARK = """
+WITH written AS (
+    INSERT INTO log (tenant, position, stream, seq, kind, at, task, record, hash)
+    SELECT r->>0, (r->1)::bigint, r->>2, (r->3)::bigint, r->>4, (r->5)::bigint, (r->6)::bigint, r->>7, r->>8
+    FROM jsonb_array_elements(%s::jsonb) AS r
+    ON CONFLICT DO NOTHING
+)
+"""
 _LAST_POSITION = Statement(
     select(LOG.c.position).where(LOG.c.tenant == TENANT).order_by(LOG.c.position.desc()).limit(1)
 )
@@ -131,10 +140,21 @@ class LogWriter:
     def flush(self) -> None:
         """Write what is pending, and how far the stream reaches, in a transaction of their own."""
         if self._seq > self._marked:
-            with self._connection.transaction(None, durable=False):
-                self.write()
+            if not self._write_in_one_statement():
+                with self._connection.transaction(None, durable=False):
+                    self.write()
             self.committed()
             self._marked = self._seq
+
+    def _write_in_one_statement(self) -> bool:
+        """On PostgreSQL, a transaction's four round trips cost more than the checks that it logs."""
+        connection = self._connection
+        if connection.dialect.name != "postgresql":
+            return False
+        if len(rows := to_json(self.pending)) > _ONE_STATEMENT_BYTES:
+            return False
+        sql, values = _INSERT_AND_MARK + connection.sql(_MARK), (rows.decode(), *self._head_row())
+        return bool(connection.execute_in_epoch(sql, values, self._epoch))
 
     def write(self) -> None:
         """For use inside a transaction; call `committed` after it."""

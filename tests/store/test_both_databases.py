@@ -195,7 +195,7 @@ def test_checks_that_wait_share_one_freshness_read_and_one_commit(store_url, mon
             while len(gate._engine._waiting) < 8 and not any(check.done() for check in checks):
                 threading.Event().wait(0.001)
         decisions = [check.result(PATIENCE) for check in checks]
-        assert calls == ["fetch", "commit"]
+        assert calls == ["fetch", "commit" if store_url.startswith("sqlite") else "execute_in_epoch"]
         assert all(decisions)
         assert set(logged(assert_undamaged(store_url))) == {decision.id for decision in decisions}
 
