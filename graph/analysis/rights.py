@@ -1,6 +1,7 @@
 """Effective rights: what is left when every list on a chain is laid over the others."""
 
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -247,7 +248,7 @@ def _merge(args: Iterable[tuple[str, Constraint]]) -> dict[str, list[Json]]:
     """For each argument, as few constraints as say the same: one, unless an operator comes twice."""
     merged: dict[str, list[Json]] = {}
     for name, constraint in sorted(args, key=lambda item: (item[0], item[1].text)):
-        specs, spec = merged.setdefault(name, []), constraint.spec
+        specs, spec = merged.setdefault(name, []), deepcopy(constraint.spec)
         both = joined(specs[-1], spec) if specs else None
         if both is None:
             specs.append(spec)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -119,7 +120,7 @@ def _permission(action: str, tool: Tool | None, given: Permission, use: _Use) ->
     elif given.resources:
         permission["resources"] = list(given.resources.texts)
     told = {KEY_ARGUMENT, *(tool.field_arguments if tool else ())}  # by the resources, or never twice
-    args = {name: constraint.spec for name, constraint in given.args.items()}
+    args = {name: deepcopy(constraint.spec) for name, constraint in given.args.items()}
     for name, seen in use.args.items():
         if name not in told and (spec := seen.constraint(use.calls)) and _can_be_constrained(name):
             args[name] = (joined(spec, args[name]) or args[name]) if name in args else spec

@@ -85,7 +85,7 @@ class Constraint:
     __slots__ = ("_tests", "bounds", "each", "holds", "may_be_absent", "spec", "text", "values")
 
     def __init__(self, spec: Json) -> None:
-        self.spec = spec
+        self.spec = spec  # shared by every tenant in the process: a caller gets only a copy
         self.may_be_absent = spec.get("optional") is True or spec.get("absent") is True
         self.each = compile_constraint(spec["each"]) if "each" in spec else None
         parts = self._parts()
@@ -129,9 +129,9 @@ class Constraint:
 
 
 def _bounds(spec: Json) -> tuple[float, float]:
-    return exact(spec["min"]) if "min" in spec else -math.inf, exact(
-        spec["max"]
-    ) if "max" in spec else math.inf
+    low = exact(spec["min"]) if "min" in spec else -math.inf
+    high = exact(spec["max"]) if "max" in spec else math.inf
+    return low, high
 
 
 def tests_of_all(constraints: Iterable[Constraint]) -> list[Test]:

@@ -4,13 +4,14 @@ from threading import Thread
 
 import pytest
 
-from narrowgate import InvalidInput
+from narrowgate import InvalidInput, Refused
 from narrowgate.graph import limits
 from narrowgate.graph.analysis import access
 from narrowgate.graph.analysis.results import Access, BlastRadius
 from narrowgate.loaders.documents import parse_document
 from tests.analysis.test_diff import BASE, RULE, changed
 from tests.analysis.worlds import START, hour, loaded
+from tests.core.support import A, B, root_task, world
 from tests.databases import store_url  # noqa: F401
 from tests.shared_data import ROOT
 
@@ -224,6 +225,27 @@ def test_a_suggested_scope_can_be_pasted_and_covers_just_what_was_done():
         assert not gate.check("agent:triage", "refund", "order:900", task, more)
     below = gate.delegate(task, by="agent:triage", to="agent:payout", scope="refund")
     assert gate.check("agent:payout", "refund", "order:900", below, {"amount": 50})
+
+
+@pytest.mark.parametrize(
+    ("most", "constraint_in"),
+    [
+        (71, lambda gate, task: gate.suggest(task).scope[0]["args"]["n"]),
+        (72, lambda gate, task: gate.what_can(A, task).rights[0].args["n"][0]),
+    ],
+    ids=["suggest", "what_can"],
+)
+def test_editing_an_answer_changes_nothing_for_another_gate(most, constraint_in):
+    def scope(most):
+        return {"actions": "read", "args": {"n": {"max": most, "optional": True}}}
+
+    mine, other = world(), world(tenant="other")
+    task = root_task(mine, scope(most))
+    assert mine.check(A, "read", "f:1", task)
+    constraint_in(mine, task)["max"] = 900
+    assert constraint_in(mine, task)["max"] == most
+    with pytest.raises(Refused, match="widens_scope"):
+        other.delegate(root_task(other, [scope(most), "send"]), by=A, to=B, scope=scope(800))
 
 
 def test_a_suggestion_is_never_wider_than_the_scope_that_it_replaces():
