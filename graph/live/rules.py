@@ -1,7 +1,13 @@
 """Grants and bans."""
 
 from narrowgate.graph.edges import Edge, Trail
-from narrowgate.graph.rights.patterns import EVERYTHING, Patterns, glob_matches
+from narrowgate.graph.rights.patterns import (
+    EVERYTHING,
+    Patterns,
+    glob_matches,
+    parse_action_pattern,
+    parse_pattern,
+)
 from narrowgate.graph.rights.permissions import MALFORMED, Permission, PermissionIndex
 
 
@@ -18,6 +24,8 @@ class Rule(Permission):
             if not spec["actions"] or not spec["resources"]:
                 raise ValueError("a rule states its actions and its resources")
             super().__init__(spec)
+            if edge.relation == "ban" and not self._is_canonical():
+                raise ValueError("a pattern that can match no call would lift the ban unseen")
             self._sort_actions()
         except MALFORMED:
             # Fail closed: an unreadable ban forbids everything, and an unreadable grant allows nothing.
@@ -26,6 +34,10 @@ class Rule(Permission):
             self._sort_actions()
         self.is_timed = edge.not_before is not None or edge.expires_at is not None
         self.is_conditional = self.is_timed or self.pass_only or self.human_only
+
+    def _is_canonical(self) -> bool:
+        actions, resources = self.actions, self.resources.texts
+        return (*map(parse_action_pattern, actions), *map(parse_pattern, resources)) == actions + resources
 
     def _sort_actions(self) -> None:
         self._roles = tuple(action for action in self.actions if action.startswith("role:"))
