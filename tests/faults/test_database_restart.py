@@ -77,6 +77,20 @@ def test_a_crash_loses_no_change_and_leaves_no_hole_in_the_log(server, next_call
         pytest.skip("the server happened to write the log before it crashed")
 
 
+@pytest.mark.parametrize("log", ["sync", "buffered"])
+def test_a_batch_after_a_crash_leaves_no_hole_in_the_log(server, log):
+    url, names = server.new_store(), ["doc:1", "doc:2"]
+    with loaded(url, log=log) as gate:
+        gate.filter("user:alice", "read", names)
+        gate.tools("user:alice")  # which empties the buffer
+        server.stop(crash=True)
+        server.start()
+        for _ in range(2):
+            assert gate.filter("user:alice", "read", names, trace_id="after") == names
+    kept = logged(assert_undamaged(url)).values()
+    assert sum(entry.content().get("trace_id") == "after" for entry in kept) == 4
+
+
 def test_crashes_under_load_lose_no_acknowledged_change(server):
     url, done, progress = server.new_store(), threading.Event(), threading.Semaphore(0)
 
