@@ -6,12 +6,10 @@ ban on order:900 and then be refunded as 900.
 
 from typing import Any
 
-from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
-from referencing import Registry
 
 from narrowgate.api.enforce.conditions import Objection
+from narrowgate.api.enforce.schemas import schema_errors
 from narrowgate.graph.values import Json
 
 
@@ -23,10 +21,7 @@ def as_run(schema: Json, args: Any) -> tuple[Any, Objection | None]:
     defaults = {n: f["default"] for n, f in fields.items() if isinstance(f, dict) and "default" in f}
     # A strict schema lists optional arguments as required too, and drops a default of null.
     implied = {name: defaults.get(name) for name in schema.get("required", ())}
-    # With a registry of its own, a validator fetches no remote $ref.
-    validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-    if error := best_match(validator.iter_errors(implied | args)):
-        # Not the error's own text, which quotes the value: this goes in the log.
+    if error := best_match(schema_errors(schema, implied | args)):
         problem = f"{error.json_path} does not meet {error.validator}: {error.validator_value}"
         return args, Objection("invalid_arguments", problem[:300])
     return {name: value for name, value in defaults.items() if value is not None} | args, None

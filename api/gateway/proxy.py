@@ -6,16 +6,14 @@ from contextlib import suppress
 from typing import Any, NoReturn
 from urllib.parse import unquote
 
-from jsonschema import Draft202012Validator
-from jsonschema.validators import validator_for
 from mcp import MCPError
 from mcp.types import CONNECTION_CLOSED, Tool
-from referencing import Registry
 
 from narrowgate.api.enforce import Denied, Permit
 from narrowgate.api.enforce.calls import Resolver
 from narrowgate.api.enforce.conditions import Objection
 from narrowgate.api.enforce.routine import Enforcement
+from narrowgate.api.enforce.schemas import schema_errors
 from narrowgate.api.enforce.waiting import AWAITING
 from narrowgate.api.gateway.catalogs import definition_digest
 from narrowgate.api.gateway.directory import GET_PROMPT, READ_RESOURCE, Caller, Directory, credential_for
@@ -222,11 +220,8 @@ def _climbs(uri: str) -> Objection | None:
 
 def _misfit(tool: Tool, args: Json) -> Objection | None:
     """A server may coerce what does not fit its schema, and so run other values than were authorized."""
-    schema = tool.input_schema
     try:
-        # The empty registry keeps a `$ref` from being fetched.
-        validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-        error = next(iter(validator.iter_errors(args)), None)
+        error = next(schema_errors(tool.input_schema, args), None)
     except Exception:
         return Objection("invalid_arguments", f"the server's schema for {tool.name} cannot be applied")
     if error is None:
