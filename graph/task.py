@@ -29,18 +29,14 @@ class Task:
 
     @classmethod
     def of(cls, node: TaskNode, now: int) -> "Task":
-        data = node.edge.carried()
+        data, is_overdue = node.edge.carried(), node.expired or now >= node.expires_at
         return cls(
             id=node.id,
             principal=node.principal,
             agent=node.agent,
             parent=node.edge.source if node.above else None,
             origin=node.origin,
-            state="closed"
-            if node.closed
-            else "expired"
-            if node.expired or now >= node.expires_at
-            else "live",
+            state="closed" if node.closed else "expired" if is_overdue else "live",
             scope=data["scope"],
             expires_at=times.to_datetime(node.expires_at),
             max_handoffs=node.max_handoffs,

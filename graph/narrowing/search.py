@@ -184,9 +184,8 @@ def _plain_resource(patterns: Patterns | None) -> str:
 
 def _plain_value(spec: Json, end: int) -> Any:
     """The first or the last value that a constraint names, or None."""
-    return (spec.get("one_of") or [spec[key] for key in ("equals", "min", "max") if key in spec] or [None])[
-        end
-    ]
+    named = spec.get("one_of") or [spec[key] for key in ("equals", "min", "max") if key in spec]
+    return named[end] if named else None
 
 
 def _patterns(permissions: Permissions) -> list[Pattern]:
