@@ -11,7 +11,8 @@ def extra(name: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise type(error)(f"{error}: pip install -U 'narrowgate[{name}]'", name=error.name) from error
+        advice = f"in Narrowgate's clone, run pip install '.[{name}]'"
+        raise type(error)(f"{error}: {advice}", name=error.name) from error
 
 
 def require_hooks(base: type, *hooks: str) -> None:

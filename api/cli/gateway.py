@@ -89,7 +89,7 @@ def init(
 
 def _need_extra() -> None:
     if find_spec("fastmcp") is None:
-        raise Unavailable("this needs FastMCP: pip install 'narrowgate[gateway]'")
+        raise Unavailable("this needs FastMCP: in Narrowgate's clone, run pip install '.[gateway]'")
 
 
 def _remote(url: str) -> Any:

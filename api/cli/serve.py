@@ -31,7 +31,9 @@ def serve(
     try:
         from narrowgate.api.http import addresses, server
     except ImportError as error:
-        raise Unavailable("serve needs FastAPI and uvicorn: pip install 'narrowgate[server]'") from error
+        raise Unavailable(
+            "serve needs FastAPI and uvicorn: in Narrowgate's clone, run pip install '.[server]'"
+        ) from error
     url = Store(db).url
     public_url = None if public_url is None else addresses.parse_public_url(public_url)
     with server.listen(host, port) as listener:

@@ -29,7 +29,9 @@ class _Remote(Calls, GuardCalls):
         try:
             import httpx
         except ImportError as error:
-            raise Unavailable("a client needs httpx: pip install 'narrowgate[client]'") from error
+            raise Unavailable(
+                "a client needs httpx: in Narrowgate's clone, run pip install '.[client]'"
+            ) from error
         if (
             not isinstance(token, str)
             or not (token := token.strip())

@@ -16,7 +16,7 @@ try:
     from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
     from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 except ImportError as error:
-    raise Unavailable("spans need OpenTelemetry: pip install 'narrowgate[otel]'") from error
+    raise Unavailable("spans need OpenTelemetry: in Narrowgate's clone, run pip install '.[otel]'") from error
 
 __all__ = ["emit_spans"]
 

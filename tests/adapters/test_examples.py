@@ -53,5 +53,5 @@ def test_the_documented_run_resumes_in_another_process(tmp_path):
 def test_a_missing_library_names_its_extra(module, library, extra, monkeypatch):
     for name in [library, *(name for name in sys.modules if name.startswith(f"{library}."))]:
         monkeypatch.setitem(sys.modules, name, None)
-    with pytest.raises(ImportError, match=re.escape(f"narrowgate[{extra}]")):
+    with pytest.raises(ImportError, match=re.escape(f"pip install '.[{extra}]'")):
         runpy.run_path(ROOT / "api/adapters" / f"{module}.py")
