@@ -1,12 +1,13 @@
-"""Triage sends refunds to an A2A server in this process. Needs narrowgate[a2a]."""
+"""Triage sends refunds to an A2A server in this process. Needs the a2a extra."""
 
 import asyncio
 from pathlib import Path
 
 import httpx
-from a2a import helpers
-from a2a.client import ClientConfig, create_client, minimal_agent_card
+from a2a import helpers, types
+from a2a.client import ClientConfig, create_client
 from a2a.server import agent_execution, routes, tasks
+from google.protobuf import json_format
 from starlette.applications import Starlette
 
 from narrowgate import Gate
@@ -24,7 +25,7 @@ class Billing(agent_execution.AgentExecutor):
 
 
 async def main():
-    card = minimal_agent_card("http://localhost/", ["JSONRPC"])
+    card = json_format.Parse(Path(__file__).with_name("a2a_card.json").read_text(), types.AgentCard())
     handler = Guard(gate, "agent:billing").wrap(Billing(), tasks.InMemoryTaskStore(), card)
     app = Starlette(routes=routes.create_jsonrpc_routes(handler, "/"))
     config = ClientConfig(httpx_client=httpx.AsyncClient(transport=httpx.ASGITransport(app)))

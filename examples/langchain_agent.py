@@ -1,4 +1,4 @@
-"""A LangChain agent whose large refund waits for a manager. Needs narrowgate[langchain]."""
+"""A LangChain agent whose large refund waits for a manager. Needs the langchain extra."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""An OpenAI agent that hands on a refund of up to 100. Needs narrowgate[openai-agents]."""
+"""An OpenAI agent that hands on a refund of up to 100. Needs the openai-agents extra."""
 
 from pathlib import Path
 

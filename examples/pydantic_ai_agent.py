@@ -1,4 +1,4 @@
-"""A Pydantic AI agent that is denied one refund, and allowed another. Needs narrowgate[pydantic-ai]."""
+"""A Pydantic AI agent that is denied one refund, and allowed another. Needs the pydantic-ai extra."""
 
 from pathlib import Path
 
