@@ -20,7 +20,7 @@ mutants: .venv/dev
 	$(BIN)/python -m tests.mutants
 
 drills: .venv/dev
-	NARROWGATE_DRILL=long $(BIN)/pytest tests/faults
+	NARROWGATE_DRILL=long $(BIN)/pytest -s tests/faults
 
 bench: .venv/bench
 	$(BIN)/python -m bench $(PARTS)
