@@ -151,7 +151,8 @@ def _connect_postgres(url: str, create: bool) -> Connection:
     try:
         from narrowgate.graph.store.postgres import PostgresConnection
     except ImportError as error:
-        raise Unavailable("a PostgreSQL store needs psycopg: pip install 'narrowgate[postgres]'") from error
+        advice = "in Narrowgate's clone, run pip install '.[postgres]'"
+        raise Unavailable(f"a PostgreSQL store needs psycopg: {advice}") from error
     return PostgresConnection(url, create)
 
 

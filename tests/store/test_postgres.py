@@ -154,7 +154,7 @@ def test_the_other_spellings_of_the_scheme_work(postgres_url, scheme):
 def test_without_psycopg_the_error_names_the_extra(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     monkeypatch.delitem(sys.modules, "narrowgate.graph.store.postgres", raising=False)
-    with pytest.raises(Unavailable, match=r"narrowgate\[postgres\]"):
+    with pytest.raises(Unavailable, match=r"\.\[postgres\]"):
         Gate(f"postgresql:///db?host={tmp_path}")
 
 
