@@ -77,6 +77,13 @@ class Engine:
     def find_task(self, task: str | None) -> TaskNode | None:
         return None if task is None else self.history.find_task(self.graph, task)
 
+    def known_task(self, task: str) -> TaskNode:
+        """Live or ended. One that never was is bad input."""
+        node = self.find_task(task)
+        if node is None:
+            raise InvalidInput(f"{self.graph.node} has no {task}")
+        return node
+
     def check(self, request: Request) -> Decision:
         lock = self.connection.lock
         if lock.acquire(False):

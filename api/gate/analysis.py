@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from functools import partial
 
-from narrowgate.api.gate.base import GateBase, strict
+from narrowgate.api.gate.base import GateBase, check_clock, strict
 from narrowgate.api.gate.checks import Values
 from narrowgate.api.gate.models import ModelCalls, model_to_load
 from narrowgate.graph import loading, times
@@ -18,7 +18,6 @@ from narrowgate.graph.analysis.view import Caller
 from narrowgate.graph.draft import Draft
 from narrowgate.graph.engine import Clock, Engine, collector_paused
 from narrowgate.graph.errors import InvalidInput
-from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.names import parse_label, parse_principal
 from narrowgate.graph.policy.ledger import Ledger
@@ -55,7 +54,7 @@ class AnalysisCalls(GateBase):
         """What every scope and standing right on the chain leaves, with its limits and the budget left."""
         engine, name = self._engine, parse_principal(subject)
         with engine.reading() as now:
-            caller = Caller(name, None if task is None else _task(engine, task))
+            caller = Caller(name, None if task is None else engine.known_task(parse_task_id(task)))
             return Survey(engine.graph, now, Ledger(engine.ledger.read)).what_can(caller)
 
     @strict
@@ -84,8 +83,7 @@ class AnalysisCalls(GateBase):
     @strict
     def diff(old: Source, new: Source, *, clock: Clock | None = None) -> Diff:
         """Compare two models, each loaded on its own at the same moment."""
-        if clock is not None and not callable(clock):
-            raise InvalidInput("clock is a function that returns an aware datetime")
+        check_clock(clock)
         moment, graphs = clock() if clock else datetime.now(UTC), []
         for source in (old, new):
             with ModelCalls(clock=lambda: moment) as gate:
@@ -108,15 +106,8 @@ class AnalysisCalls(GateBase):
         """The least scope that covers the calls that were allowed in a task, and in the tasks below it."""
         engine = self._engine
         with engine.reading():
-            node, tools = _task(engine, task), dict(engine.graph.tools)
+            node, tools = engine.known_task(parse_task_id(task)), dict(engine.graph.tools)
         return suggest(engine.history, node, tools)
-
-
-def _task(engine: Engine, task: str | Task) -> TaskNode:
-    node = engine.find_task(name := parse_task_id(task))
-    if node is None:
-        raise InvalidInput(f"{engine.graph.node} has no {name}")
-    return node
 
 
 def _copy(engine: Engine) -> TenantGraph:

@@ -43,6 +43,11 @@ def given(model: type[S], **fields: Any) -> S:
     return validate(model, {name: value for name, value in fields.items() if value is not None})
 
 
+def check_clock(clock: object) -> None:
+    if clock is not None and not callable(clock):
+        raise InvalidInput("clock is a function that returns an aware datetime")
+
+
 class GateBase:
     @strict
     def __init__(
@@ -62,8 +67,7 @@ class GateBase:
         """
         if log not in ("sync", "buffered"):
             raise InvalidInput(f"log is 'sync' or 'buffered', not {quoted(log)}")
-        if clock is not None and not callable(clock):
-            raise InvalidInput("clock is a function that returns an aware datetime")
+        check_clock(clock)
         named = None if tenant is None else parse_tenant(tenant)
         self._connection = connect(url, create=create)
         self._clock, self._buffered = clock, log == "buffered"

@@ -7,7 +7,7 @@ from typing import Any
 from narrowgate.api.gate.base import GateBase, given, strict
 from narrowgate.api.gate.rights import Duration, Moment
 from narrowgate.graph import handoffs
-from narrowgate.graph.errors import InvalidInput, Refused
+from narrowgate.graph.errors import Refused
 from narrowgate.graph.names import parse_name
 from narrowgate.graph.specs import HandoffSpec, StartSpec, parse_task_id
 from narrowgate.graph.task import Task
@@ -117,10 +117,7 @@ class TaskCalls(GateBase):
         """One task, live or ended."""
         engine, task_id = self._engine, parse_task_id(task)
         with engine.reading() as now:
-            node = engine.find_task(task_id)
-            if node is None:
-                raise InvalidInput(f"{engine.graph.node} has no {task_id}")
-            return Task.of(node, now)
+            return Task.of(engine.known_task(task_id), now)
 
     @strict
     def tasks(self, *, agent: str | None = None, principal: str | None = None) -> list[Task]:

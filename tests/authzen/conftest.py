@@ -3,8 +3,7 @@ import itertools
 import pytest
 
 from narrowgate import Gate
-from tests.service.conftest import ROOT, Clock, Server, support_model
-from tests.service.servers import serving
+from tests.service.conftest import ROOT, server, support_model  # noqa: F401
 
 _numbers = itertools.count()
 DECLARED = {"supported_obligations": ["custom"]}
@@ -46,7 +45,7 @@ def bundle(*rules):
 class Enforcer:
     """A caller of one tenant's AuthZEN routes."""
 
-    def __init__(self, server, gate, credential=None):
+    def __init__(self, server, gate, credential=None):  # noqa: F811
         self.server, self.gate = server, gate
         self.credential = credential or gate.create_key("runtime").key
 
@@ -75,16 +74,8 @@ class Enforcer:
         return self.gate.log(limit=1000).records
 
 
-@pytest.fixture(scope="package")
-def server(tmp_path_factory):
-    httpx = pytest.importorskip("httpx")
-    db, clock = tmp_path_factory.mktemp("authzen") / "store.db", Clock()
-    with serving(db, clock=clock) as url, httpx.Client(base_url=url, timeout=30) as http:
-        yield Server(db, url, clock, http)
-
-
 @pytest.fixture
-def enforcer_of(server):
+def enforcer_of(server):  # noqa: F811
     """Loads a model into a tenant of its own."""
     gates = []
 
