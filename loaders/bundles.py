@@ -1,7 +1,7 @@
 """Read a policy bundle from a folder, a file or a mapping."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,21 @@ from narrowgate.loaders.documents import Document, Source, read_document
 _YAML = (".yaml", ".yml")
 
 
-def read_bundle(source: Source, *, check_links: bool = True) -> Bundle:
+@dataclass(frozen=True)
+class ReadBundle:
+    """Stands for its source, which is then not read again for each tenant."""
+
+    source: Source
+    bundle: Bundle
+
+
+def read_bundle(source: Source | ReadBundle, *, check_links: bool = True) -> Bundle:
     """Raises InvalidInput with the file, line and key of each fault.
 
     `check_links=False` is for reports on a bundle that activation would refuse.
     """
+    if isinstance(source, ReadBundle):
+        return source.bundle
     files = _Files(source)
     faults = files.faults + (files.missing if check_links else [])
     if not files.data and not faults:
@@ -38,9 +48,9 @@ def read_bundle(source: Source, *, check_links: bool = True) -> Bundle:
     return bundle
 
 
-def locate_faults(source: Source, faults: Iterable[Fault]) -> InvalidInput:
+def locate_faults(source: Source | ReadBundle, faults: Iterable[Fault]) -> InvalidInput:
     """Give faults that were found in a bundle after it was read their files and lines."""
-    return _Files(source).error(faults)
+    return _Files(source.source if isinstance(source, ReadBundle) else source).error(faults)
 
 
 def _build(data: dict[str, Any], name: str) -> Bundle:

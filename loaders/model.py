@@ -1,20 +1,22 @@
 """Reading a model file. Every entry is validated on its own, so that all faults are found in one go."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
 from narrowgate.graph.base import limits, names
 from narrowgate.graph.base.errors import Fault, InvalidInput, KeyPath
+from narrowgate.graph.base.progress import counted
 from narrowgate.graph.base.spelling import unknown_key
 from narrowgate.graph.base.validation import listed
 from narrowgate.graph.changes.fields import validate
 from narrowgate.graph.changes.flow import flow_edges
 from narrowgate.graph.changes.flow_specs import FlowSpec
-from narrowgate.graph.changes.model import Model, ModelTask
+from narrowgate.graph.changes.model import ANY_TENANT, UNNAMED, Model, ModelTask
 from narrowgate.graph.changes.profiles import ProfileSpec, parse_profile
 from narrowgate.graph.changes.specs import BanSpec, GrantSpec, HandoffSpec, LinkSpec, StartSpec, ToolSpec
-from narrowgate.loaders.documents import Document
+from narrowgate.loaders.documents import Document, Source, read_document
 from narrowgate.loaders.imports import import_bundle, import_relations
 from narrowgate.loaders.toolsets import read_toolset, role_of
 
@@ -25,8 +27,34 @@ _IMPORT_SECTIONS = {"bundles", "relations"}
 _TEST_SECTIONS = {"now", "tests"}
 
 
+@dataclass
+class _ReadModel(Document):
+    """Stands for its file, which is then not read again for each tenant."""
+
+    model: Model = field(kw_only=True)
+
+
+def read_shared_model(source: Source) -> Document:
+    """Raises the faults that it would have in every tenant."""
+    document = read_document(source)
+    if not is_shared(document):
+        advice = f'write `tenant: "{ANY_TENANT}"`, and `{names.ALL_MEMBERS}` for all its members'
+        raise document.error([Fault(f"a model for many tenants names none of them; {advice}", ("tenant",))])
+    model = read_model(document)
+    if model.faults:
+        raise document.error(model.faults)
+    return _ReadModel(document.data, document.file, document._lines, model=model)
+
+
+def is_shared(document: Document) -> bool:
+    """Whether it is a model for any tenant."""
+    return isinstance(document.data, Mapping) and document.data.get("tenant") == ANY_TENANT
+
+
 def read_model(document: Document) -> Model:
     """Raises only if the file names no tenant. Other faults are in `Model.faults`, for the load to add to."""
+    if isinstance(document, _ReadModel):
+        return document.model
     data = document.data
     if not isinstance(data, Mapping):
         raise document.error([Fault("a model is a mapping, with at least a `tenant`")])
@@ -36,7 +64,8 @@ def read_model(document: Document) -> Model:
     )
     if data.get("tenant") is None:
         raise document.error([*reader.model.faults, Fault("is required", ("tenant",))])
-    reader.model.tenant = reader.attempt(("tenant",), names.parse_tenant, data["tenant"]) or ""
+    stated = UNNAMED if is_shared(document) else data["tenant"]
+    reader.model.tenant = reader.attempt(("tenant",), names.parse_tenant, stated) or ""
     if not reader.model.tenant:
         raise document.error(reader.model.faults)
     reader.read(data)
@@ -79,13 +108,31 @@ class _ModelReader:
                 self.model.profiles.append((path, name, profile))
         for section, kind in (("grants", GrantSpec), ("bans", BanSpec)):
             for path, item in _items((section,), data.get(section)):
-                if rule := self.attempt(path, partial(validate, kind), item):
+                if rule := self.attempt(path, partial(self._rule, kind), item):
                     self.model.rules.append((path, rule))
         # A bare `flow:` turns it on too: a blank restriction must not mean none.
         stated = {} if data.get("flow") is None else data["flow"]
-        if "flow" in data and (flow := self.attempt(("flow",), partial(validate, FlowSpec), stated)):
+        if "flow" in data and (flow := self.attempt(("flow",), self._flow, stated)):
             self.model.imports.append((("flow",), partial(flow_edges, flow)))
         self.model.tasks = self._tasks(("tasks",), data.get("tasks"), None)
+
+    def _rule(self, kind: type[BanSpec], item: Any) -> BanSpec:
+        if isinstance(item, Mapping) and item.get("to") == names.ALL_MEMBERS:
+            return validate(kind, {**item, "to": f"tenant:{self.model.tenant}"})
+        rule = validate(kind, item)
+        self._refuse_named_tenant("to", [rule.to])
+        return rule
+
+    def _flow(self, stated: Any) -> FlowSpec:
+        flow = validate(FlowSpec, stated)
+        self._refuse_named_tenant("reviewers", flow.reviewers)
+        return flow
+
+    def _refuse_named_tenant(self, key: str, holders: list[str]) -> None:
+        is_named = any(name.startswith("tenant:") and name != names.ALL_MEMBERS for name in holders)
+        if is_named and self.model.tenant == UNNAMED:
+            message = f"a model for any tenant names none; write {names.ALL_MEMBERS}"
+            raise InvalidInput([Fault(message, (key,))])
 
     def read_imports(self, document: Document) -> None:
         data = document.data
@@ -104,7 +151,7 @@ class _ModelReader:
         if not isinstance(entries, Mapping):
             self.model.faults.append(Fault("expected a mapping from each name to what it holds", (section,)))
             return
-        for key, value in entries.items():
+        for key, value in counted(entries.items(), f"reading {section}"):
             if name := self.attempt((section, key), parse_key, key):
                 yield (section, key), name, value
 
@@ -202,6 +249,6 @@ class _ModelReader:
 def _items(path: KeyPath, value: Any) -> Iterator[tuple[KeyPath, Any]]:
     items = listed(value)
     if items is value and isinstance(items, list | tuple):
-        yield from (((*path, index), item) for index, item in enumerate(items))
+        yield from (((*path, index), item) for index, item in enumerate(counted(items, "reading entries")))
     elif isinstance(items, list):
         yield from ((path, item) for item in items)

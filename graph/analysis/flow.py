@@ -32,10 +32,11 @@ def always_asks(view: View, tool: Tool, labels: Collection[str], bundles: Iterab
     return view.graph.flow is not None and UNTRUSTED in labels and is_aimless
 
 
-def limits_on(view: View, tool: Tool, labels: Collection[str]) -> Iterator[str]:
+def limits_on(view: View, tool: Tool, labels: Collection[str], principal: str) -> Iterator[str]:
     """What flow asks of the tool's calls in a run with these labels, and the labels that they add."""
     if (flow := view.graph.flow) is None:
         return
+    flow = flow.of(principal)
     if UNTRUSTED in labels:
         for name, target in tool.targets.items():
             yield f"`{name}` must be {'named' if target.named else 'vouched for'}"

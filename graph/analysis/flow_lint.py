@@ -81,6 +81,7 @@ class FlowLinter:
 
     def _leaks_of(self, run: Chain) -> Iterator[str]:
         flow, view = self.graph.flow, self.view
+        flow = flow.of(run.task.principal) if flow and run.task else flow
         held = [tool for tool in self._tools if not run.task or tool.name in run.task.scope.by_action]
         usable = [tool for tool in held if self._can(run, tool, [], {})]
         bundles = [bundle for bundle, _ in binding(active_bundles(self.graph), run.subject, run.task)]

@@ -8,7 +8,8 @@ from narrowgate.graph.analysis.results import LintFinding
 from narrowgate.graph.analysis.view import Layer, View, find_call, is_everywhere, only, stated_bans
 from narrowgate.graph.base import limits, times
 from narrowgate.graph.base.errors import InvalidInput
-from narrowgate.graph.base.names import is_person, is_principal
+from narrowgate.graph.base.names import is_agent, is_person, is_principal
+from narrowgate.graph.base.progress import counted
 from narrowgate.graph.base.prose import listing
 from narrowgate.graph.base.work import TooComplex, Work
 from narrowgate.graph.bundles.active import active_bundles
@@ -71,8 +72,8 @@ class _Linter:
         self._found: dict[object, bool] = {}
 
     def grants(self) -> Iterator[LintFinding]:
-        for holder, rules in self.graph.grants.items():
-            for grant in rules.compiled():
+        for holder, rules in counted(self.graph.grants.items(), "checking grants"):
+            for grant in rules.every():
                 about, tools = f"grant {grant.edge.label}", self._tools(grant)
                 if why := self._is_dead(grant, tools) or self._admits_nothing(grant, tools):
                     yield LintFinding("never-applies", about, why)
@@ -84,7 +85,7 @@ class _Linter:
                     yield LintFinding("catch-all-grant", about, message)
 
     def bans(self) -> Iterator[LintFinding]:
-        for ban in (ban for rules in self.graph.bans.values() for ban in rules.compiled()):
+        for ban in (ban for rules in self.graph.bans.values() for ban in rules.every()):
             about, tools = f"ban {ban.edge.label}", self._tools(ban)
             ended = self._has_ended(ban)
             reasons = [ended] if ended else [gap.message for gap in self.gaps.in_rule(ban)]
@@ -113,18 +114,18 @@ class _Linter:
                 end = edge.expires_at
                 if end is None or end <= self.now or edge.target not in inside:
                     continue
-                self.work.spend(len(rules.compiled()))
+                self.work.spend(len(rules.every()))
                 before, after = (graph.holder(edge.source, moment) for moment in (end - 1, end))
                 stays = after.is_member or not is_principal(edge.source)
                 if stays and group in before.groups and group not in after.groups:
                     message = (
                         f"stops binding {edge.source} at {times.to_text(end)}, when it leaves {edge.target}"
                     )
-                    for ban in (ban for ban in rules.compiled() if ban.edge.counts_at(end)):
+                    for ban in (ban for ban in rules.every() if ban.edge.counts_at(end)):
                         yield LintFinding("ban-on-expiring-membership", f"ban {ban.edge.label}", message)
 
     def tasks(self) -> Iterator[LintFinding]:
-        for task in self.graph.tasks.live(self.now):
+        for task in counted(self.graph.tasks.live(self.now), "checking tasks"):
             caller = Chain(task.agent, task)
             if problem := self.view.problem(caller, self.now):
                 yield LintFinding("never-applies", task.id, problem)
@@ -178,6 +179,8 @@ class _Linter:
         holder = grant.edge.source
         if grant.human_only and is_principal(holder) and not holder.startswith(("user:", "agent:")):
             return f"it is human_only, and {holder} is a service"
+        if is_principal(holder) and not is_agent(holder) and not GrantOrBan(grant.edge, holder).actions:
+            return f"{holder} cannot fill its placeholder"
         alone: list[Layer] = [{self.view.key(grant): grant}]
         if grant.args and not any(self.has_call(tool, alone, {}) for tool in tools):
             return "no arguments meet its constraints"

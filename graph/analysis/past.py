@@ -33,8 +33,12 @@ def graph_as_of(engine: Engine, moment: int, revision: int | None = None) -> Ten
         change = engine.history.change(revision)
         return change.at if change else times.NEVER
 
-    if revision is None:
-        revision = bisect_right(range(1, engine.graph.revision + 1), moment, key=made_at)
+    horizon = engine.history.horizon()
+    if revision is None and not horizon.covers(moment):
+        kept = range(horizon.revision + 1, engine.graph.revision + 1)
+        revision = horizon.revision + bisect_right(kept, moment, key=made_at)
+    if revision is None or revision < horizon.revision:
+        raise horizon.gone(f"the graph of {times.to_text(moment)}")
     graph = engine.history.graph_at(revision)
     # The store notes what time has ended only when it is next used.
     draft = Draft(graph, moment, engine.history.head().last_edge)
@@ -102,7 +106,10 @@ class PastLedger:
 
     @cached_property
     def _is_pruned(self) -> bool:
-        return any(mark.pruned_seq for mark in LogReader(self._engine.history).marks().values())
+        log = self._engine.history
+        return bool(log.horizon().archived) or any(
+            mark.pruned_seq for mark in LogReader(log).marks().values()
+        )
 
     def _is_untouched_since(self) -> bool:
         log = self._engine.history

@@ -11,6 +11,7 @@ from narrowgate.graph.audit.timeline import Timeline
 from narrowgate.graph.base import limits
 from narrowgate.graph.base.errors import InvalidInput
 from narrowgate.graph.base.names import key_name
+from narrowgate.graph.base.progress import counted
 from narrowgate.graph.base.values import Json, exact, identity
 from narrowgate.graph.changes.fields import validate
 from narrowgate.graph.changes.specs import PermissionSpec
@@ -20,6 +21,7 @@ from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.rights.constraints import joined
 from narrowgate.graph.rights.patterns import escape
 from narrowgate.graph.rights.permissions import Permission
+from narrowgate.graph.rights.placeholders import as_written
 from narrowgate.graph.rights.redaction import REDACTED
 from narrowgate.graph.rights.tools import Tool
 from narrowgate.graph.rules.repeats import KEY_ARGUMENT
@@ -77,7 +79,7 @@ def suggest(history: History, task: TaskNode, tools: dict[str, Tool]) -> Suggest
     uses: dict[tuple[str, bool, int], _Use] = {}
     timeline, calls = Timeline(history), 0
     places = {permission: place for place, permission in enumerate(task.scope.permissions)}
-    for logged in logged_decisions(history, task=task.id):
+    for logged in counted(logged_decisions(history, task=task.id), "reading decisions"):
         record = logged.record
         if logged.kind == CHECKPOINT or record["outcome"] not in ("allow", "allow_with_constraints"):
             continue
@@ -127,7 +129,9 @@ def _permission(action: str, tool: Tool | None, given: Permission, use: _Use) ->
         name = key_name(key)
         if key not in told and (spec := seen.constraint(use.calls)) and _can_be_constrained(name):
             args[name] = (joined(spec, args[name]) or args[name]) if name in args else spec
-    return permission | {"args": dict(sorted(args.items()))} if args else permission
+    return (
+        permission | {"args": {name: as_written(args[name]) for name in sorted(args)}} if args else permission
+    )
 
 
 def _can_be_constrained(name: str) -> bool:

@@ -22,7 +22,7 @@ from narrowgate.graph.live.grants import GrantOrBan
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.narrowing.search import Search
 from narrowgate.graph.rights.fillings import field_values, names_made_by, spelled_out
-from narrowgate.graph.rights.patterns import ANY_DEPTH, EVERYTHING, Pattern, join
+from narrowgate.graph.rights.patterns import ANY_DEPTH, EVERYTHING, Pattern, escape, join
 from narrowgate.graph.rights.permissions import Permission, PermissionIndex
 from narrowgate.graph.rights.tools import Tool
 from narrowgate.graph.rules.table import table_row
@@ -124,15 +124,17 @@ class View:
         needs = Needs(
             {hop.id: {self.key(p): p for p in chain.scope_of(hop, action)} for hop in chain.hops}, {}
         )
+        principal = chain.holders[0]
         for holder in chain.holders:
             grants = needs.layers[holder] = Layer()
             for group in self.graph.holder(holder, now).groups:
-                if group in self.graph.grants:
-                    plain, conditional = self._grants(group, action, without)
+                if held := self.graph.grants.get(group):
+                    own = principal if held.personal else None
+                    plain, conditional = self._grants(group, action, without, own)
                     grants |= plain
                     grants |= {self.key(g): g for g in conditional if chain.grant_counts(g, holder, now)}
-                if group in self.graph.bans:
-                    needs.bans.update(self._bans(group, action, now))
+                if held := self.graph.bans.get(group):
+                    needs.bans.update(self._bans(group, action, now, principal if held.personal else None))
         if charged := self._charges(tool):
             needs.layers[CHARGES] = {self.key(charged): charged}
         return needs
@@ -143,33 +145,35 @@ class View:
     def tools_of(self, permission: Permission) -> set[str]:
         return {tool for pattern in permission.actions for tool in self.tools_meant_by(pattern)}
 
-    def _held(self, relation: str, holder: str) -> dict[str, list[GrantOrBan]]:
-        """The grants or bans that are made to this very name, by tool."""
+    def _held(self, relation: str, holder: str, principal: str | None = None) -> dict[str, list[GrantOrBan]]:
+        """The grants or bans that are made to this very name, by tool, and bound to any principal given."""
         held = (self.graph.grants if relation == "grant" else self.graph.bans).get(holder)
         by_action: dict[str, list[GrantOrBan]] = {}
-        for each in held.compiled() if held else ():
+        for each in held.every(principal) if held else ():
             for action in self.tools_of(each):
                 by_action.setdefault(action, []).append(each)
         return by_action
 
-    def _sorted_grants(self, holder: str, action: str, without: str | None) -> tuple[Layer, list[GrantOrBan]]:
+    def _sorted_grants(
+        self, holder: str, action: str, without: str | None, principal: str | None
+    ) -> tuple[Layer, list[GrantOrBan]]:
         """Those that count for every chain at every moment, and the others."""
         grants = [
             g
-            for g in self.held("grant", holder).get(action, ())
+            for g in self.held("grant", holder, principal).get(action, ())
             if without is None or g.edge.label != without
         ]
         return {self.key(g): g for g in grants if not g.is_conditional}, [
             g for g in grants if g.is_conditional
         ]
 
-    def _counting_bans(self, holder: str, action: str, now: int) -> Layer:
+    def _counting_bans(self, holder: str, action: str, now: int, principal: str | None) -> Layer:
         bans: Layer = {}
-        for ban in self.held("ban", holder).get(action, ()):
+        for ban in self.held("ban", holder, principal).get(action, ()):
             if ban.edge.counts_at(now):
                 bans[self.key(ban)] = ban
                 if self.graph.tools[action].recursive and not is_everywhere(ban):
-                    bans = only(*dict.fromkeys(_folders_above(ban.resources.all))) | bans
+                    bans = only(*dict.fromkeys(map(escape, _folders_above(ban.resources.all)))) | bans
         return bans
 
     def _related(self, holder: str, relation: str | None) -> frozenset[str]:

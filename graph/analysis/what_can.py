@@ -24,6 +24,7 @@ from narrowgate.graph.analysis.view import (
 )
 from narrowgate.graph.base import limits, times
 from narrowgate.graph.base.errors import InvalidInput, Witness, quoted
+from narrowgate.graph.base.progress import counted
 from narrowgate.graph.base.values import Json
 from narrowgate.graph.base.work import TooComplex, Work
 from narrowgate.graph.bundles.active import active_bundles, binding
@@ -79,7 +80,7 @@ class RightsListing:
             tool = self.graph.tools[action]
             asks, flow = (
                 always_asks(self.view, tool, labels, bundles),
-                list(limits_on(self.view, tool, labels)),
+                list(limits_on(self.view, tool, labels, caller.holders[0])),
             )
             try:
                 for right in self._rights(caller, tool, only_by, incomplete):
@@ -101,11 +102,11 @@ class RightsListing:
         )
 
     def blast_radius(self, name: str) -> BlastRadius:
-        graph, everyone = self.graph, callers(self.graph, self.now)
+        graph, everyone = self.graph, counted(callers(self.graph, self.now), "trying callers")
         if edges := graph.named("grant", name):
             source = edges[0].source
             holders = {h for h in members(graph) if source in graph.holder(h, self.now).groups}
-            grant = next(rule for rule in graph.grants[source].compiled() if rule.edge.label == name)
+            grant = next(rule for rule in graph.grants[source].every() if rule.edge.label == name)
             cut = (self.what_can(c, only_by=grant) for c in everyone if not holders.isdisjoint(c.holders))
             reach = [rights for rights in cut if rights.rights or rights.incomplete]
         else:
@@ -145,7 +146,7 @@ class RightsListing:
         """For each holder of the grant, the rights through it that nothing else would make up for."""
         left = self.view.needs(caller, tool.name, self.now, without=grant.edge.label)
         assert left is not None
-        key = self.view.key(grant)
+        key = self.view.key(grant := GrantOrBan(grant.edge, caller.holders[0]))
         for holder in caller.holders:
             if key in needs.layers[holder] and key not in (rest := left.layers[holder]):
                 if names := related.get(holder):

@@ -12,6 +12,7 @@ from narrowgate.graph.base import times
 from narrowgate.graph.base.edges import Link
 from narrowgate.graph.base.errors import InvalidInput
 from narrowgate.graph.base.names import argument_steps
+from narrowgate.graph.base.progress import counted
 from narrowgate.graph.base.prose import listing
 from narrowgate.graph.base.request import Request
 from narrowgate.graph.base.values import Json
@@ -64,7 +65,7 @@ def _ask_everyone(
     graph: TenantGraph, call: Request, now: int, read: Callable[[str], Json | None], past: PastLedger | None
 ) -> list[Access]:
     found, calls, view = [], _as_run(graph, call, now), View(graph)
-    for caller in callers(graph, now):
+    for caller in counted(callers(graph, now), "trying callers"):
         guesses = past and past.guesses
         for each in calls:
             request = each._replace(subject=caller.subject, task=caller.task_id)

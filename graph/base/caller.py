@@ -1,5 +1,6 @@
 """Who calls the service: the holder of an API key, a person who signed in, or the agent of a task token."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -47,6 +48,7 @@ class TokenClaims:
             "tenant": self.tenant,
             "sub": self.principal,
             "act": {"sub": self.agent},
+            "client_id": self.agent,
             "task": self.task,
             "aud": self.audience,
             "iat": int(self.issued_at.timestamp()),
@@ -69,7 +71,7 @@ class TokenClaims:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _: type, handler: Any) -> Any:
-        texts = dict.fromkeys(["iss", "jti", "tenant", "sub", "task", "aud"], str)
+        texts = dict.fromkeys(["iss", "jti", "tenant", "sub", "client_id", "task", "aud"], str)
         return own_json(cls, texts | {"act": dict[str, str], "iat": int, "exp": int}, handler)
 
 
@@ -115,6 +117,16 @@ class Caller(NamedTuple):
     @property
     def roles(self) -> tuple[str, ...]:
         return self.person.roles if self.person else (self.role,)
+
+    def in_one_of(self, roles: Collection[str]) -> "Caller":
+        """Raises Refused if it has none of these roles."""
+        if self.role in roles:
+            return self
+        if fitting := [role for role in self.roles if role in roles]:
+            return self._replace(role=fitting[0])
+        kind = "a person" if self.person else "a key"
+        holder = "a task token" if self.token else f"{kind} with the role {' and '.join(self.roles)}"
+        raise Refused(FORBIDDEN, f"{holder} may not do this; it is for {', '.join(sorted(roles))}")
 
     @property
     def principal(self) -> str | None:

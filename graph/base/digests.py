@@ -10,8 +10,15 @@ from narrowgate.graph.base.values import canonical_json, digest, exact
 Digest = Callable[[Any], str]
 
 
-def keyed_digest(key: bytes, value: Any) -> str:
-    return hmac.digest(key, canonical_json(value).encode(), "sha256").hex()
+def keyed_digest(key: bytes) -> Digest:
+    keyed = hmac.new(key, digestmod="sha256")  # copying it costs far less than setting one up
+
+    def of(value: Any) -> str:
+        made = keyed.copy()
+        made.update(canonical_json(value).encode())
+        return made.hexdigest()
+
+    return of
 
 
 def one_spelling(value: Any, *, keep_nulls: bool = False) -> Any:

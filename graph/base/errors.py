@@ -81,6 +81,9 @@ class Refused(NarrowgateError):
 class Unavailable(NarrowgateError):
     """The store or the server cannot be read or written, so nothing is allowed."""
 
+    request_id: str | None = None
+    """From a client that gave up on a request: the id under which it may be sent again."""
+
 
 def quoted(value: object) -> str:
     """A caller's value, short and printable enough for a message."""

@@ -12,6 +12,7 @@ SCOPE_PERMISSIONS = 1_000  # permissions in a scope
 RIGHT_VALUES = 100_000  # values in a task, a grant or a ban; a text counts again for each 32 characters
 RIGHT_KEYS = 20_000  # keys in their mappings, such as constraints and their operators
 PATTERN_WILDCARDS = 16  # wildcards in a pattern
+PLACEHOLDERS = 8  # in one pattern, or one text of a constraint
 ARGUMENT_BYTES = 4 * 2**20  # a call's arguments
 ARGUMENT_DEPTH = 32  # their nesting
 INTEGER_BITS = 1_024  # an integer
@@ -73,9 +74,20 @@ DEFAULT_PAGE = 100  # items on a page, where the request does not say
 CREDENTIAL_LENGTH = 32_768  # characters in a key or token
 TOKEN_SECONDS = 24 * 3_600  # a task token's life
 DEFAULT_TOKEN_SECONDS = 15 * 60  # the same, where the request does not say
+TASK_SESSIONS = 64  # open over HTTP at one gateway
+SIGN_INS_AT_ONCE = 8  # at the provider, from one address for one tenant
+FAILED_SIGN_IN_SECONDS = 2  # for which one that failed still counts among those
 IDLE_SECONDS = 15 * 60  # after which a node drops a tenant
 SHUTDOWN_SECONDS = 30  # for requests to end when a server stops
 HOLD_SECONDS = 25  # for which one request waits for an approval; proxies cut a longer silence
+
+# Warrants
+WARRANT_LENGTH = 256 * 2**10  # characters in a warrant, with its links
+DEFAULT_WARRANT_SECONDS = 5 * 60  # its life, where the request does not say; at most that of a token
+PROOF_SECONDS = 60  # a proof's life
+CLOCK_SKEW_SECONDS = 30  # by which a verifier's clock may be behind the gate's or the holder's
+REMEMBERED_PROOFS = 1_000_000  # fresh proofs that a verifier has seen; then it denies
+REMEMBERED_WARRANT_BYTES = 8 * 2**20  # verified warrants that it keeps; then the oldest goes
 
 # Notifications
 DESTINATIONS = 20  # destinations of a tenant

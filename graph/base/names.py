@@ -2,15 +2,24 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
+from functools import lru_cache
 
 from narrowgate.graph.base import limits, windows
 from narrowgate.graph.base.errors import InvalidInput, quoted
 
+ALL_MEMBERS = "tenant:*"  # of whichever tenant a model or a bundle is in
 _NOT_PRINCIPALS = ("tenant:", "group:", "task:", "tool:", "role:")
 _TYPE = re.compile(r"[a-z][a-z0-9_-]*")
 _PLAIN_SEGMENT = r"[\w@-][\w@.:+=,~-]*+"
 _is_plain = re.compile(rf"[a-z][a-z0-9_-]*+:/?{_PLAIN_SEGMENT}(?:/{_PLAIN_SEGMENT})*+", re.ASCII).fullmatch
 has_control_character = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]").search
+
+
+def recurring(parse: Callable[[object], str]) -> Callable[[object], str]:
+    """For names of which a process meets the same few again and again, such as those of tools."""
+    remembered = lru_cache(4096)(parse)
+    return lambda text: remembered(text) if type(text) is str else parse(text)
 
 
 def nfc(text: str) -> str:

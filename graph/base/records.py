@@ -85,6 +85,7 @@ class DecisionRecord(TypedDict):
     path: list[int]
     rules: int
     trace_id: NotRequired[str]
+    request_id: NotRequired[str]
     malformed: NotRequired[bool]
     facts: NotRequired[Json]
     policy: NotRequired[list[BundleRecord]]
@@ -114,3 +115,13 @@ class CallEntry(TypedDict):
     task_edge: int
     root: str | None
     records: NotRequired[list[str]]
+    said: NotRequired[str]  # the status that its agent reported, which leaves it open
+
+
+def call_key(decision_id: str) -> str:
+    return f"call:{decision_id}"
+
+
+def retry_key(request_id: str) -> str:
+    """Where the ledger names the decision that a record's `request_id` was given."""
+    return f"retry:{request_id}"

@@ -14,6 +14,8 @@ _SECRET_NAMES = ("token", "password", "passwd", "secret", "apikey", "api_key", "
 _VALUE = r"[\w.~+/%!@#*^-]{8,}+={0,2}"
 _WITH_DIGIT = rf"(?=[A-Za-z_-]*+[0-9])({_VALUE})(?![(\[])"
 _PASSWORD = r"[^\s\"'`<>\\/@]{1,256}+(?:@[\w!$%*^~+=-]{1,64}+(?=@)){0,4}"  # never the host after it
+_WITH_SLASH = r"[A-Za-z0-9+]{1,256}+/[A-Za-z0-9+/]{0,256}+={0,2}"
+_DATABASES = ("postgres", "mysql", "mariadb", "mssql", "mongodb", "redis", "amqp")
 _BETWEEN_OPERATORS = re.compile(r"[^;&|()]+")
 _LINE_BREAK = r"(?:\s|\\[rn]){1,64}+"
 
@@ -55,6 +57,11 @@ _SHAPES = (
     r": (?i:(?<=authorization: )(?:basic|bearer|token) )([\w.~+/-]{8,}+={0,2})",
     r": (?i:(?<=-api-key: ))([\w.~+/-]{8,}+={0,2})",
     rf"://[\w.%+~@-]{{0,128}}+:(?![0-9]{{1,5}}[?;&|)])({_PASSWORD})@",  # in a URL, where it is no port
+    # Base64 gives a password slashes. Not for any scheme: in a web address, that would hide the path.
+    *(
+        rf"{start}[a-z0-9+]{{0,24}}+://[\w.%+~-]{{0,128}}+:(?![0-9]*+/)({_WITH_SLASH})@"
+        for start in _DATABASES
+    ),
     r"curl(?:(?!curl)[^\n]|(?<=\\)\n){0,1000}? (?:-[A-Za-z]{0,8}[uU] ?|--(?:proxy-)?user[ =])"
     r"[\"']?[\w.%+~@\\-]{1,128}+:([^\s\"'`<>\\]{1,256}+)",
     r"=(?i:(?<=[?&;]sig=)|(?<=signature=))([\w.~+/%-]{16,}+={0,2})",  # a signed URL

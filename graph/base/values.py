@@ -20,6 +20,7 @@ Json = dict[str, Any]
 
 _LAST_EXACT_FLOAT = 2.0**53
 _JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "list", dict: "object"}
+_NESTING = frozenset([dict, list])
 _TOO_LARGE = f"the arguments are over the limit of {limits.ARGUMENT_BYTES // 2**20} MiB"
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode
 
@@ -36,7 +37,7 @@ def parse_json(value: object) -> Any:
 
 def are_short_texts(items: list[Any]) -> bool:
     """Then there are some, and `parse_json` would give each back as it is."""
-    return set(map(type, items)) == {str} and max(map(len, items)) <= 4096 and all(map(str.isascii, items))
+    return set(map(type, items)) == {str} and max(map(len, items)) <= 4096 and "".join(items).isascii()
 
 
 def _refuse_if_plainly_too_large(value: object) -> None:
@@ -209,6 +210,15 @@ def to_json(value: Any) -> str:
 
 def from_json(text: str) -> Any:
     return pydantic_core.from_json(text, allow_inf_nan=False, cache_strings="keys")
+
+
+def with_sorted_keys(value: Any) -> Any:
+    """For `to_json`, which is far quicker than `canonical_json`, but keeps the order that it finds."""
+    if type(value) is dict:
+        return {k: with_sorted_keys(v) if type(v) in _NESTING else v for k, v in sorted(value.items())}
+    if type(value) is list and not _NESTING.isdisjoint(map(type, value)):
+        return list(map(with_sorted_keys, value))
+    return value
 
 
 def canonical_json(value: Any) -> str:

@@ -22,6 +22,10 @@ def canonical(path: str) -> str:
     return "/".join([root.upper(), *segments])
 
 
+def is_file_name(segment: str) -> bool:
+    return not _DEVICE.fullmatch(segment)
+
+
 def readings(path: str) -> list[str]:
     """Every name under which a ban may know the file."""
     root, *written = path.split("/")

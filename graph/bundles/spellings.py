@@ -5,7 +5,9 @@ To CEL, `"900" == 900` is false, so a rule about order 900 would miss a call tha
 
 import math
 from collections.abc import Callable
+from typing import Any
 
+from narrowgate.graph.base.work import read_whole
 from narrowgate.graph.rights.cel import Function
 
 _EQUALITIES = frozenset(["==", "!=", "in"])
@@ -33,7 +35,31 @@ def _plainly_spelled(value: str | float) -> bool:
     return True
 
 
+def _alike(one: Any, other: Any) -> bool:
+    """The same equality, for lists and maps that are compared whole."""
+    pairs, texts = [(one, other)], []
+    for a, b in pairs:
+        if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
+            pairs += zip(a, b, strict=True)
+        elif isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys():
+            pairs += ((a[key], b[key]) for key in a)
+        elif {type(a), type(b)} in ({str, int}, {str, float}):
+            text, number = (a, b) if isinstance(a, str) else (b, a)
+            if _respelled(text) != number:
+                return False
+            texts.append(text)
+        elif isinstance(a, list | dict) or isinstance(a, bool) != isinstance(b, bool) or a != b:
+            return False
+    return all(map(_plainly_spelled, texts))
+
+
+def _alike_among(one: Any, others: Any) -> bool:
+    read_whole([one, others])  # a loop in the rule may ask many times
+    return isinstance(others, list) and any(_alike(one, other) for other in others)
+
+
 FUNCTIONS = (
+    Function("_alike_among", ["dyn", "dyn"], "bool", _alike_among),
     Function("_respelled", ["dyn"], "dyn", _respelled),
     Function("_plainly_spelled", ["dyn"], "bool", _plainly_spelled),
 )
@@ -67,10 +93,19 @@ def _equality(left: list[str], sign: str, right: list[str]) -> list[str]:
     if len(one) + len(other) > _LONGEST:
         raise ValueError("its equalities are nested too deeply")
     respelled = f"type( dyn{one} ) in [string, int, double] && _respelled{one} {test} {other}"
-    return [f"{'!' * (sign == '!=')}( {one} {test} {other} || {respelled} && _plainly_spelled{one} )"]
+    ways = f"{one} {test} {other} || {respelled} && _plainly_spelled{one}"
+    items = right[1:] if sign == "in" and right[0] == "[" else right
+    if any(map(_may_hold_values, left)) and any(map(_may_hold_values, items)):
+        others = other if sign == "in" else f"[{other}]"
+        ways += f" || type( dyn{one} ) in [list, map] && _alike_among( {one}, {others} )"
+    return [f"{'!' * (sign == '!=')}( {ways} )"]
 
 
 def _may_be_number(token: str) -> bool:
     if token[0] in "\"'" and "\\" not in token:
         return not math.isnan(float(_respelled(token.strip("\"'"))))
     return token not in ("true", "false", "null", ",", "[", "]")
+
+
+def _may_hold_values(token: str) -> bool:
+    return token in ("[", "{") or token.isidentifier()

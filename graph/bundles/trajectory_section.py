@@ -68,7 +68,7 @@ _Names = tuple[str, ...]
 
 
 class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 # The four contracts describe the evaluator and do not configure it: each key takes only what it does.

@@ -27,13 +27,13 @@ class Draft:
         target: str,
         *,
         label: str | None = None,
-        data: Json | None = None,
+        data: Json | str | None = None,
         not_before: int | None = None,
         expires_at: int | None = None,
         owner: str = CALL,
     ) -> Edge:
-        """An edge that is ready to `add`, and has no id until then."""
-        text = canonical_json(data) if data else None
+        """An edge that is ready to `add`, and has no id until then. Text as its `data` is JSON already."""
+        text = data if isinstance(data, str) else canonical_json(data) if data else None
         return Edge(0, source, relation, target, label, text, not_before, expires_at, owner, self.revision)
 
     def add(self, edge: Edge) -> Edge:

@@ -60,10 +60,10 @@ TaskId = Annotated[str, PlainValidator(names.parse_task_id)]
 Moment = Annotated[int, PlainValidator(times.parse_moment)]
 Duration = Annotated[int, PlainValidator(times.parse_duration)]
 Amount = Annotated[str, PlainValidator(lambda value: format(values.parse_amount(value), "f"))]
-ArgumentName = Annotated[str, PlainValidator(parse_argument_name)]
+ArgumentName = Annotated[str, PlainValidator(names.recurring(parse_argument_name))]
 Charge = Annotated[Any, PlainValidator(_charge)]
 Constraints = dict[ArgumentName, Annotated[Any, PlainValidator(parse_constraint)]]
-Actions = Many[Annotated[str, PlainValidator(patterns.parse_action_pattern)]]
+Actions = Many[Annotated[str, PlainValidator(names.recurring(patterns.parse_action_pattern))]]
 BannedResources = Many[Annotated[str, PlainValidator(patterns.parse_banned_pattern)]]
 Resources = Many[Annotated[str, PlainValidator(patterns.parse_pattern)]]
 
@@ -80,6 +80,13 @@ class Spec(BaseModel):
             for name, value in self.__dict__.items()
             if value is not None and value is not False and name not in leave_out
         }
+
+
+def bare_text_is(key: str) -> Any:
+    """A spec's validator, by which a text alone stands for a mapping with this one key."""
+    return model_validator(mode="before")(
+        staticmethod(lambda value: {key: value} if isinstance(value, str) else value)
+    )
 
 
 def _stored(item: Any) -> Any:

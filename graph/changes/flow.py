@@ -60,6 +60,8 @@ def run_continued(graph: TenantGraph, past: Past, task_id: str, principal: str) 
         raise InvalidInput([Fault(f"there is no {task_id}", ("continues",))])
     if earlier.principal != principal:
         raise Refused("other_principal", f"{task_id} is not a task of {principal}")
+    if earlier.is_archived:
+        raise Refused("task_archived", f"{task_id} was archived with its labels, so nothing continues it")
     if earlier.sealed:  # the new task would have its history, without its `untrusted`
         raise Refused("sealed_task", f"{task_id} is in a sealed handoff, which nothing continues")
     return earlier.run

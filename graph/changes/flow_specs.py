@@ -21,6 +21,7 @@ from narrowgate.graph.changes.fields import (
     Many,
     Resources,
     Spec,
+    bare_text_is,
     parse_argument_name,
 )
 from narrowgate.graph.rights.constraints import parse_constraint
@@ -88,10 +89,7 @@ class TargetSpec(Spec):
     kind: Word
     named: StrictBool = False
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_kind(cls, value: Any) -> Any:
-        return {"kind": value} if isinstance(value, str) else value
+    _bare_kind = bare_text_is("kind")
 
 
 Targets = dict[ArgumentName, Annotated[TargetSpec, AfterValidator(TargetSpec.stored)]]
@@ -113,10 +111,7 @@ class _CallsSpec(Spec):
     actions: Actions
     resources: BannedResources = LEFT_OUT
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_action(cls, value: Any) -> Any:
-        return {"actions": value} if isinstance(value, str) else value
+    _bare_action = bare_text_is("actions")
 
 
 class _ExceptionSpec(_CallsSpec):

@@ -6,7 +6,6 @@ guard, which gives its author a useful answer.
 
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import cached_property
 from typing import NamedTuple
 
 from narrowgate.graph.base import limits, times
@@ -14,7 +13,7 @@ from narrowgate.graph.base.edges import CALL, EXPIRY
 from narrowgate.graph.base.errors import Fault, InvalidInput, Refused
 from narrowgate.graph.base.names import is_person
 from narrowgate.graph.base.prose import listing
-from narrowgate.graph.base.values import Json, canonical_json, digest, from_json
+from narrowgate.graph.base.values import Json, digest, to_json, with_sorted_keys
 from narrowgate.graph.base.work import TOO_COMPLEX, Allowance, TooComplex, spend
 from narrowgate.graph.bundles.checkpoints import Actor
 from narrowgate.graph.changes import flow
@@ -23,11 +22,18 @@ from narrowgate.graph.changes.past import Past
 from narrowgate.graph.changes.specs import HandoffSpec, StartSpec, TaskSpec
 from narrowgate.graph.changes.writes import check_constrained_arguments, pay_for_globs
 from narrowgate.graph.core.holders import chain_fault, holder_fault
-from narrowgate.graph.live.tasks import TaskNode
+from narrowgate.graph.live.tasks import Read, TaskNode, compile_scope
 from narrowgate.graph.live.tenant import TenantGraph
-from narrowgate.graph.narrowing.compare import find_warnings, find_widening, given_up, held_tools
+from narrowgate.graph.narrowing.compare import (
+    binding_hops,
+    find_warnings,
+    find_widening,
+    given_up,
+    held_tools,
+)
 from narrowgate.graph.narrowing.search import Search
-from narrowgate.graph.rights.permissions import Scope
+from narrowgate.graph.rights.permissions import Permission, Scope
+from narrowgate.graph.rights.placeholders import bound
 from narrowgate.graph.rules.handoffs import check_handoff
 
 
@@ -39,39 +45,56 @@ class Review:
 
     def __init__(self, graph: TenantGraph, spec: TaskSpec) -> None:
         self.vocabulary, self._graph, self._spec = graph.vocabulary, graph, spec
+        self._scope: list[Json] | None = None
+        self._own: Scope | None = None
+        self._binding: list[TaskNode] | None = None
         self._narrowed: list[str] | None = None
         self._warnings: list[str] | None = None
 
-    @cached_property
+    @property
     def scope(self) -> list[Json]:
-        try:
-            with Allowance():
-                return _fix_actions(self._graph, self._spec)
-        except TooComplex:
-            limit = f"the limit of {limits.MATCHING_STEPS} steps"
-            raise Refused(
-                TOO_COMPLEX, f"matching the actions with the tools takes more than {limit}; use fewer globs"
-            ) from None
+        if self._scope is None:
+            try:
+                with Allowance():
+                    self._scope = _fix_actions(self._graph, self._spec)
+            except TooComplex:
+                limit = f"the limit of {limits.MATCHING_STEPS} steps"
+                message = f"matching the actions with the tools takes more than {limit}; use fewer globs"
+                raise Refused(TOO_COMPLEX, message) from None
+        return self._scope
 
-    @cached_property
-    def _compiled(self) -> Scope:
-        # As it will be stored, so that the task finds its parts compiled.
-        return Scope(from_json(canonical_json(self.scope)))
+    def compiled(self, principal: str) -> Scope:
+        if self._own is None:
+            self._own = compile_scope(self.scope, to_json(self.scope), principal)
+        return self._own
+
+    def _binding_of(self, chain: Sequence[TaskNode], own: Scope) -> list[TaskNode]:
+        if self._binding is None:
+            self._binding = binding_hops(self._graph, own, chain) if chain else []
+        return self._binding
 
     def narrowed(self, parent: TaskNode, clip: bool) -> list[str]:
         if self._narrowed is None:
-            self._narrowed = _narrow(self._graph, parent, self._compiled, clip)
+            own = self.compiled(parent.principal)
+            could_widen = [] if clip else self._binding_of(parent.chain, own)
+            self._narrowed = _narrow(self._graph, parent, own, could_widen)
         return self._narrowed
 
-    def warnings(self, chain: Sequence[TaskNode]) -> list[str]:
+    def warnings(self, principal: str, chain: Sequence[TaskNode]) -> list[str]:
         if self._warnings is None:
-            self._warnings = find_warnings(self._graph, self._compiled, chain)
+            own = self.compiled(principal)
+            self._warnings = find_warnings(self._graph, own, self._binding_of(chain, own))
+            for permission in self.scope if len(own.permissions) < len(self.scope) else ():
+                if bound(permission, principal) is None:
+                    what = Permission(permission).describe()
+                    self._warnings.append(f"{what} can never apply: {principal} cannot fill its placeholder")
         return self._warnings
 
 
 class _NewTask(NamedTuple):
     data: Json
     end: int
+    scope: Scope | None  # compiled, unless it was clipped since
 
 
 def rehearse(
@@ -109,10 +132,11 @@ def make(
         plan = _plan_handoff(graph, draft.now, past, spec, task_id, facts or {}, review)
     if isinstance(plan, TaskNode):
         return plan  # the same call made it before
-    data = plan.data | (notes or {})
-    draft.add(draft.edge(source, relation, task_id, data=data, expires_at=plan.end, owner=owner))
+    # The scope, which is most of it, is in order already.
+    data = with_sorted_keys(plan.data | (notes or {}) | {"scope": None}) | {"scope": plan.data["scope"]}
+    draft.add(draft.edge(source, relation, task_id, data=to_json(data), expires_at=plan.end, owner=owner))
     draft.add(draft.edge(agent, "performs", task_id, owner=owner))
-    task = graph.tasks.get(task_id)
+    task = graph.tasks.get(task_id, read=Read(data, plan.scope) if plan.scope else None)
     assert task is not None
     if isinstance(spec, StartSpec):
         flow.tell(draft, past, task, spec, phrases)
@@ -136,12 +160,12 @@ def _plan_start(
     if earlier := _made_by_the_same_call(graph, past, spec, task_id):
         return earlier
     data = terms | {
-        "warnings": [*review.warnings(()), *flow.warnings_for(graph, spec)],
+        "warnings": [*review.warnings(spec.principal, ()), *flow.warnings_for(graph, spec)],
         "request": request_digest(graph, spec),
     }
     if spec.continues is not None:
         data["run"] = flow.run_continued(graph, past, spec.continues, spec.principal)
-    return _NewTask(data, _end(spec, now, default=now + times.HOUR))
+    return _NewTask(data, _end(spec, now, default=now + times.HOUR), review.compiled(spec.principal))
 
 
 def _plan_handoff(
@@ -172,7 +196,7 @@ def _plan_handoff(
     if spec.clip:
         scope = _clip(scope, held_tools(graph, parent.chain))
     receiver = Actor(spec.to, "agent", len(parent.chain), spec.pattern)
-    tools = frozenset(action for permission in scope for action in permission["actions"])
+    tools = frozenset([action for permission in scope for action in permission["actions"]])
     try:
         with Allowance():
             check_handoff(graph, parent, receiver, tools, not narrowed, facts, past.read_ledger)
@@ -183,10 +207,12 @@ def _plan_handoff(
         "scope": scope,
         "max_handoffs": max_handoffs,
         "narrowed": narrowed,
-        "warnings": review.warnings(parent.chain),
+        "warnings": review.warnings(parent.principal, parent.chain),
         "request": request_digest(graph, spec),
     }
-    return _NewTask(data, min(end, parent.expires_at))
+    return _NewTask(
+        data, min(end, parent.expires_at), None if spec.clip else review.compiled(parent.principal)
+    )
 
 
 def close(draft: Draft, past: Past, task_id: str, by: str = CALL) -> None:
@@ -231,8 +257,8 @@ def _fix_actions(graph: TenantGraph, spec: TaskSpec) -> list[Json]:
     patterns = {pattern for permission in spec.scope for pattern in permission.actions}
     pay_for_globs(graph, patterns)
     meant = {pattern: graph.tools_meant_by(pattern) for pattern in patterns}
-    spend(sum(len(meant[pattern]) for permission in spec.scope for pattern in permission.actions) // 4)
-    tools = [{tool for pattern in p.actions for tool in meant[pattern]} for p in spec.scope]
+    spend(sum([len(meant[pattern]) for permission in spec.scope for pattern in permission.actions]) // 4)
+    tools = [sorted({tool for pattern in p.actions for tool in meant[pattern]}) for p in spec.scope]
     if sum(map(len, tools)) > limits.RIGHT_VALUES:
         limit = f"the limit of {limits.RIGHT_VALUES} values"
         raise Refused(TOO_COMPLEX, f"with its actions as the tools that they mean, the scope is over {limit}")
@@ -240,19 +266,21 @@ def _fix_actions(graph: TenantGraph, spec: TaskSpec) -> list[Json]:
     for index, permission in enumerate(spec.scope):
         try:
             if permission.args:
-                check_constrained_arguments(graph, sorted(tools[index]), permission.args)
+                check_constrained_arguments(graph, tools[index], permission.args)
         except InvalidInput as error:
             faults += error.under("scope", index)
-    if unknown := set(spec.budget or ()) - {"steps", "cost"}:
+    if spec.budget and (unknown := spec.budget.keys() - {"steps", "cost"}):
         unknown -= {name for tool in graph.tools.values() for name in tool.charges}
         faults += (
             Fault("no tool charges this, and it is not steps or cost", ("budget", n)) for n in sorted(unknown)
         )
     if faults:
         raise InvalidInput(faults)
-    if empty := sorted(pattern for pattern in patterns if not meant[pattern]):
+    if empty := sorted([pattern for pattern in patterns if not meant[pattern]]):
         raise Refused("unknown_tool", f"{graph.node} offers no tool that is meant by {listing(empty)}")
-    return [p.stored() | {"actions": sorted(names)} for p, names in zip(spec.scope, tools, strict=True)]
+    return [
+        with_sorted_keys(p.stored("actions") | {"actions": a}) for p, a in zip(spec.scope, tools, strict=True)
+    ]
 
 
 def _made_by_the_same_call(graph: TenantGraph, past: Past, spec: TaskSpec, task_id: str) -> TaskNode | None:
@@ -281,12 +309,12 @@ def _end(spec: TaskSpec, now: int, default: int) -> int:
     return default if end is None else end
 
 
-def _narrow(graph: TenantGraph, parent: TaskNode, scope: Scope, clip: bool) -> list[str]:
+def _narrow(graph: TenantGraph, parent: TaskNode, scope: Scope, could_widen: Sequence[TaskNode]) -> list[str]:
     search = Search(graph)
     widening_is_ruled_out = False
     try:
         with Allowance():
-            if not clip and (widening := find_widening(search, scope, parent.chain)):
+            if could_widen and (widening := find_widening(search, scope, could_widen)):
                 hop, witness = widening
                 message = f"the new scope admits {witness}, which {hop.id} does not"
                 raise Refused("widens_scope", message, witness)

@@ -8,10 +8,11 @@ from pydantic import computed_field
 
 from narrowgate.graph.base.edges import LOAD, TASK_RELATIONS, Edge
 from narrowgate.graph.base.errors import Fault, InvalidInput, KeyPath, Refused, quoted
+from narrowgate.graph.base.progress import counted
 from narrowgate.graph.base.prose import listing
 from narrowgate.graph.base.results import Result
 from narrowgate.graph.base.spelling import affordable, did_you_mean, nearest
-from narrowgate.graph.base.values import digest
+from narrowgate.graph.base.values import digest, to_json
 from narrowgate.graph.base.work import Work
 from narrowgate.graph.bundles import active
 from narrowgate.graph.bundles.bundle import Bundle
@@ -28,6 +29,7 @@ from narrowgate.graph.live.grants import GrantOrBan
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.rights.permissions import MALFORMED
+from narrowgate.graph.rights.placeholders import ANYONE, PRINCIPAL, SWITCH, USER, may_have_placeholders
 
 _SCOPE_REASONS = ("unknown_tool", "widens_scope", "not_narrower", "too_complex")
 _MOST_LINES = 20
@@ -106,7 +108,7 @@ class _Load:
                 and edge.id not in self.draft.ended
             ):
                 handoffs.close(self.draft, self.past, edge.target, self.owner)
-        for task in self.model.tasks:
+        for task in counted(self.model.tasks, "starting tasks"):
             self._apply_task(task)
         for path, name, profile in self.model.profiles:
             self._check_profile(path, name, profile)
@@ -142,12 +144,12 @@ class _Load:
 
         for path, name, tool in self.model.tools:
             want(path, writes.tool_edge(self.draft, name, tool, self.owner))
-        for path, link in self.model.links:
+        for path, link in counted(self.model.links, "preparing links"):
             try:
                 want(path, writes.link_edge(self.draft, link, self.owner))
             except InvalidInput as error:
                 self.faults += error.under(*path)
-        for path, rule in self.model.rules:
+        for path, rule in counted(self.model.rules, "preparing grants and bans"):
             kind = "grant" if isinstance(rule, GrantSpec) else "ban"
             with self._at(path):
                 rule_id = rule.id or f"{kind}-{digest(rule.stored())[:16]}"
@@ -173,8 +175,13 @@ class _Load:
                 stale.append(edge)
         supports = list(_ban_supports(self.graph, stale))
         self.draft.end(stale, self.owner)
-        revoked = self.past.revoked_keys() if wanted else set()
-        for key, (path, edge) in wanted.items():
+        for edge in filter(_has_braces_as_text, stale):
+            self.warnings.append(
+                f"in {edge}, {USER} or {PRINCIPAL} was plain text. In the file it is a placeholder, "
+                f"unless its constraint has `{SWITCH}: false`"
+            )
+        revoked = self.past.revoked_among(wanted) if wanted else set()
+        for key, (path, edge) in counted(wanted.items(), "adding edges"):
             others = self.graph.versions_of(edge)
             if key in revoked:
                 self.kept_ended.append(str(edge))
@@ -204,7 +211,7 @@ class _Load:
         for path, _, tool in self.model.tools:
             with self._at(path):
                 writes.check_required_relation(self.graph, tool)
-        for path, rule in self.model.rules:
+        for path, rule in counted(self.model.rules, "checking grants and bans"):
             self._require(rule.to, (*path, "to"))
             for index, action in enumerate(rule.actions):
                 if "*" not in action:
@@ -277,7 +284,7 @@ class _Load:
         with self._at(path):
             try:
                 warnings = [
-                    *handoffs.Review(self.graph, profile).warnings(()),
+                    *handoffs.Review(self.graph, profile).warnings(profile.principal, ()),
                     *warnings_for(self.graph, profile),
                 ]
             except Refused as refusal:
@@ -289,8 +296,9 @@ class _Load:
         try:
             if self.past.has_task(self.graph, spec.id):
                 earlier = self.past.find_task(self.graph, spec.id)
-                if earlier is None or earlier.edge.carried().get("request") != handoffs.request_digest(
-                    self.graph, spec
+                request = handoffs.request_digest(self.graph, spec)
+                if not (
+                    earlier and (earlier.is_archived or earlier.edge.carried().get("request") == request)
                 ):
                     raise InvalidInput(
                         f"{spec.id} exists, and a task cannot be changed; give the new one a new id"
@@ -352,20 +360,29 @@ def _ban_supports(graph: TenantGraph, edges: list[Edge]) -> Iterator[tuple[Edge,
             yield from ((edge, ban) for ban in found[through])
 
 
+def _has_braces_as_text(edge: Edge) -> bool:
+    """As it was stored before there were placeholders."""
+    if not may_have_placeholders(edge.data):
+        return False
+    data = edge.carried()
+    rights = [data] if edge.relation == "grant" else data.get("scope", ())
+    specs = (spec for right in rights for spec in right.get("args", {}).values())
+    return any(SWITCH not in spec and may_have_placeholders(to_json(spec)) for spec in specs)
+
+
 def _bans_through(graph: TenantGraph, relation: str, name: str) -> list[str]:
     if relation == "member":
         groups = graph.members.below([name]) if name != graph.node else ()  # a non-member can do nothing
-        bans = [ban for group in groups if group in graph.bans for ban in graph.bans[group].compiled()]
+        bans = [ban for group in groups if group in graph.bans for ban in graph.bans[group].every()]
     elif relation == "contains":
         lineage = graph.containers.above(name)
         near = (ban for bans in graph.bans.values() for ban in bans.compiled().near(lineage))
         bans = [ban for ban in near if ban.covers(lineage) and "*" not in ban.resources.texts]
+        personal = (ban for bans in graph.bans.values() for ban in bans.bound_to(ANYONE))
+        bans += (ban for ban in personal if ban.covers(lineage))
     else:
         roles = graph.roles.above(name).keys()
         bans = [
-            ban
-            for bans in graph.bans.values()
-            for ban in bans.compiled()
-            if not roles.isdisjoint(ban.actions)
+            ban for bans in graph.bans.values() for ban in bans.every() if not roles.isdisjoint(ban.actions)
         ]
     return sorted({str(ban.edge.label) for ban in bans})

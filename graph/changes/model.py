@@ -1,7 +1,7 @@
 """A model file's contents, validated, each entry with its place in the file."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from narrowgate.graph.base.edges import Edge
 from narrowgate.graph.base.errors import Fault, InvalidInput, KeyPath
@@ -9,6 +9,9 @@ from narrowgate.graph.bundles.bundle import Bundle
 from narrowgate.graph.changes.draft import Draft
 from narrowgate.graph.changes.profiles import ProfileSpec
 from narrowgate.graph.changes.specs import BanSpec, HandoffSpec, LinkSpec, StartSpec, ToolSpec
+
+ANY_TENANT = "*"
+UNNAMED = "\u2217"  # the tenant of a model for any, until it is given one: a name cannot hold a star
 
 
 @dataclass
@@ -39,3 +42,14 @@ class Model:
     declared: set[str] = field(default_factory=set)
     containers: set[str] = field(default_factory=set)  # the empty ones too
     faults: list[Fault] = field(default_factory=list)
+
+    def of(self, tenant: str) -> "Model":
+        """A model for any tenant, as this one's. Any other stays as it is."""
+        if self.tenant != UNNAMED:
+            return self
+        unnamed, node = f"tenant:{UNNAMED}", f"tenant:{tenant}"
+        links = [
+            (p, e.model_copy(update={"target": node}) if e.target == unnamed else e) for p, e in self.links
+        ]
+        rules = [(p, r.model_copy(update={"to": node}) if r.to == unnamed else r) for p, r in self.rules]
+        return replace(self, tenant=tenant, links=links, rules=rules)

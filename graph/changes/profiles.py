@@ -26,7 +26,7 @@ from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
 
 PRESETS = "presets"
-_RESUMES = "resumes"
+RESUMES = "resumes"
 _OF_ONE_TASK = {"id", "expires_at", "request", "named", "continues"}
 
 
@@ -114,7 +114,7 @@ def start(draft: Draft, past: Past, asked: FromProfile, task_id: str) -> TaskNod
     task = handoffs.make(draft, past, spec, task_id, notes=notes)
     if asked.resumes:
         # Over at once, so that only the store, and no process's memory, grows with the conversations.
-        draft.end([draft.add(draft.edge(graph.node, _RESUMES, task_id, label=_label(asked)))], RENEWAL)
+        draft.end([draft.add(draft.edge(graph.node, RESUMES, task_id, label=_label(asked)))], RENEWAL)
     return task
 
 
@@ -153,9 +153,17 @@ def _label(asked: FromProfile) -> str:
 
 
 def _last_task(graph: TenantGraph, past: Past, asked: FromProfile) -> TaskNode | None:
-    edges = past.versions(edge_key(_RESUMES, "", "", _label(asked))) if asked.resumes else []
-    if not (edges := [edge for edge in edges if edge.added <= graph.revision]):
+    if not asked.resumes:
         return None
-    if (task := past.find_task(graph, edges[-1].target)) is None:
-        raise Refused("unknown_task", f"{edges[-1].target} cannot be read; run `narrowgate audit verify`")
+    key = edge_key(RESUMES, "", "", _label(asked))
+    edge = past.latest_version(key, graph.revision)
+    if (last := edge.target if edge else (past.tombstone(key) or {}).get("task")) is None:
+        return None
+    if (task := past.find_task(graph, last)) is None:
+        raise Refused("unknown_task", f"{last} cannot be read; run `narrowgate audit verify`")
+    if task.is_archived and not asked.afresh:
+        task.conversation = asked.profile, asked.resumes
+        raise Refused(
+            "task_archived", f"{last} was archived with what it had read and spent{task.way_afresh}"
+        )
     return task

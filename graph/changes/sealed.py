@@ -21,6 +21,8 @@ def close_with_answer(draft: Draft, past: Past, task_id: str, result: object) ->
     task = past.find_task(draft.graph, task_id)
     if task is None:
         raise InvalidInput(f"{draft.graph.node} has no {task_id}")
+    if task.is_archived:
+        raise Refused("task_archived", f"{task_id} has ended and was archived, so it takes no result")
     returns = task.edge.carried().get("returns")
     if returns is None:
         raise Refused("not_sealed", f"{task_id} was handed on without returns, so it takes no result")

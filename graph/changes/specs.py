@@ -36,6 +36,7 @@ from narrowgate.graph.changes.fields import (
     Spec,
     TaskId,
     Window,
+    bare_text_is,
 )
 from narrowgate.graph.changes.flow_specs import Returns, Targets, Vouches, VouchSpec
 from narrowgate.graph.rights.tools import Template, Tool
@@ -47,10 +48,7 @@ class PermissionSpec(Spec):
     args: Constraints = LEFT_OUT
     pass_only: StrictBool = False
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_action(cls, value: Any) -> Any:
-        return {"actions": value} if isinstance(value, str) else value
+    _bare_action = bare_text_is("actions")
 
 
 def _small_enough(right: Any) -> Any:
@@ -74,7 +72,7 @@ def _small_enough(right: Any) -> Any:
             if count > limits.RIGHT_VALUES:
                 raise InvalidInput(f"it is over the limit of {limits.RIGHT_VALUES} values")
         # Integers and short texts, which are most of a right, add nothing more.
-        level = [v for v in below if type(v) is not int and (type(v) is not str or v[31:])]
+        level = [v for v in below if type(v) is not int and (type(v) is not str or len(v) > 31)]
         if not level:
             break
     return right

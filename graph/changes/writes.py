@@ -113,7 +113,8 @@ def check_constrained_arguments(
 ) -> None:
     """A constraint on an argument that a tool does not take is a typo, and would never hold or never bind."""
     meant = {name: graph.tools[name] for pattern in actions for name in graph.tools_meant_by(pattern)}
-    tools = [tool for tool in meant.values() if tool.args is not None]
+    if not (tools := [tool for tool in meant.values() if tool.args is not None]):
+        return
     spend(len(tools) * len(args) // 4)
     faults: list[Fault] = []
     for name in args:
@@ -145,6 +146,6 @@ def sync_principal(draft: Draft, spec: SyncSpec, owner: str = SYNC) -> None:
             if edge.target in targets and edge.expires_at == end:
                 del targets[edge.target]
             else:
-                draft.end([edge], owner)
+                draft.end([edge], RENEWAL if edge.target in targets else owner)
     for target in targets:
         draft.add(draft.edge(spec.principal, "member", target, expires_at=end, owner=owner))

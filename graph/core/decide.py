@@ -6,7 +6,8 @@ decision can be run again from its record.
 
 import logging
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from narrowgate.graph.base.digests import Digests
 from narrowgate.graph.base.errors import Unavailable
@@ -31,6 +32,21 @@ RULES_VERSION = 2
 _log = logging.getLogger("narrowgate")
 
 
+class Occasion(NamedTuple):
+    """Why a request is decided, and what its caller brings besides."""
+
+    kind: str = CHECK
+    charge: dict[str, str] | None = None
+    checkpoint: str | None = None
+    walked: Verdict | None = None  # what the walk gives, where the caller knows that already
+    # These two are for a replay, which has no key and no vouched values.
+    digests: Digests | None = None
+    recorded_flow: FlowRecord | None = None
+
+
+CHECKING, AUTHORIZING = Occasion(CHECK), Occasion(AUTHORIZE)
+
+
 def decide(
     graph: TenantGraph,
     request: Request,
@@ -38,18 +54,13 @@ def decide(
     now: int,
     restrictions: Sequence[Restriction],
     read_ledger: Callable[[str], Json | None],
-    kind: str = CHECK,
-    charge: Mapping[str, str] | None = None,
-    checkpoint: str | None = None,
-    digests: Digests | None = None,
-    walked: Verdict | None = None,
-    recorded_flow: FlowRecord | None = None,
+    occasion: Occasion,
 ) -> tuple[Verdict, Case | None]:
     """The call is allowed only if the verdict is `GRANTED` and the case, if there is one, goes ahead.
 
     `task` is the one that the request names, ended or not, or None if there is no such task.
-    `walked` is what the walk gives, where the caller knows that already.
     """
+    kind, charge, checkpoint, walked, digests, recorded_flow = occasion
     verdict, case = None, None
     try:
         if checkpoint is None:

@@ -58,19 +58,21 @@ def outside_scope(chain: Chain, hop: TaskNode, request: Request, lineage: Lineag
 def no_grant(
     graph: TenantGraph, chain: Chain, holder: Holder, request: Request, lineage: Lineage, now: int
 ) -> str:
-    misses, roles = [], graph.roles_of(request.action)
+    misses, unfilled, roles = [], "", graph.roles_of(request.action)
     for grants, _ in islice(holder.grants, _MOST_COMPARED):
         for grant in _worth_comparing(grants.compiled(), lineage):
             if grant.names(request.action, roles):
                 distance, unmet = _misses(grant, request, lineage, chain.may_use(grant, holder.name))
                 others = _not_in_force(grant, chain.by_human, now)
                 misses.append((distance + len(others), unmet + others, grant))
+            elif not (grant.actions or unfilled) and GrantOrBan(grant.edge).names(request.action, roles):
+                unfilled = f"; {chain.holders[0]} cannot fill the placeholder of {grant.edge.label}"
     if not misses:
-        return f"{holder.name} has no grant for {request.action} on {next(iter(lineage))}"
+        return f"{holder.name} has no grant for {request.action} on {next(iter(lineage))}{unfilled}"
     _, unmet, nearest = min(misses, key=lambda miss: miss[0])
     gives = nearest.describe(request.action)
     comparison = f"{nearest.edge.label} comes nearest with {gives}, but {_all(unmet)}"
-    return f"{holder.name} has no grant for this call; {comparison}"
+    return f"{holder.name} has no grant for this call; {comparison}{unfilled}"
 
 
 def _worth_comparing(permissions: PermissionIndex[P], lineage: Iterable[str]) -> Iterable[P]:

@@ -1,6 +1,6 @@
 """Whether a task, and everyone on its chain, may act at all."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from narrowgate.graph.base import times
 from narrowgate.graph.base.names import is_agent
@@ -44,7 +44,7 @@ def outsider(graph: TenantGraph, holders: Iterable[Holder]) -> Denial | None:
     return None
 
 
-def holder_fault(graph: TenantGraph, names: Iterable[str], now: int) -> Denial | None:
+def holder_fault(graph: TenantGraph, names: Sequence[str], now: int) -> Denial | None:
     """Why one of them can do nothing at all."""
     holders = graph.holders(names, now)
     if fault := outsider(graph, holders):

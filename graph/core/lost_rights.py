@@ -37,7 +37,7 @@ class LostRights:
         groups, roles = graph.holder(name, now).groups, graph.roles_of(request.action)
 
         def admitting(held: GrantsOrBans | None, lineage: Lineage) -> Iterator[GrantOrBan]:
-            for grant in held.compiled().near(lineage) if held else ():
+            for grant in (*held.compiled().near(lineage), *held.bound_to(chain.holders[0])) if held else ():
                 spend(grant.cost)
                 counts = grant.names(request.action, roles) and chain.grant_counts(grant, name, now)
                 if counts and grant.covers(lineage) and grant.admits_args(request.args):

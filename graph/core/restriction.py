@@ -134,4 +134,7 @@ class Restriction:
         return {}
 
     def settle(self, entry: Any, settlement: Settlement, writes: Writes) -> None:
-        """`entry` is the call's `CallEntry` as it was. One that is older than this kind lacks its keys."""
+        """`entry` is the call's `CallEntry` as it was. One that is older than this kind lacks its keys.
+
+        `unknown` may come more than once, and on an agent's word alone, so it must only ever restrict.
+        """

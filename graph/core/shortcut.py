@@ -65,7 +65,8 @@ def _tried_first(
     chain: Chain, holders: Sequence[Holder], action: str, now: int
 ) -> tuple[list[Permission], list[Edge]] | None:
     """None where that depends on the resource or the time, or on a nested argument or a shell line."""
-    permissions, edges = list[Permission](), list[Edge]()
+    permissions: list[Permission] = []
+    edges: list[Edge] = []
     for hop in chain.hops:
         scope = hop.scope.for_action(action)
         for permission in scope if scope.is_small else ():

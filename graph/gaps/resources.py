@@ -109,7 +109,7 @@ class Resources:
     def _container_kinds(self) -> set[str]:
         """Types that hold others, or may: grants name them, and no template does."""
         graph = self.graph
-        grants = (grant for rules in graph.grants.values() for grant in rules.compiled())
+        grants = (grant for rules in graph.grants.values() for grant in rules.every())
         granted = {pattern.kind for grant in grants for pattern in grant.resources.all}
         made = {_kind(template.text) for tool in graph.tools.values() for template in tool.templates}
         holding = (*self._declared, *(name for name, held in graph.containers.graph.items() if held))

@@ -1,7 +1,7 @@
 """A tenant's `flow` section, compiled when it is first read. One that cannot be read denies every call."""
 
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 from narrowgate.graph.base import times
@@ -10,10 +10,12 @@ from narrowgate.graph.base.values import Json, canonical_json, stored_list
 from narrowgate.graph.live.grants import GrantOrBan, GrantsOrBans
 from narrowgate.graph.live.holder import Holder
 from narrowgate.graph.rights.constraints import Constraint, compile_constraint
+from narrowgate.graph.rights.placeholders import bound_constraint, may_have_placeholders
 from narrowgate.graph.rights.vouching import URL
 
 # The section is one edge. The other carries nothing, so it outlasts edits and says since when flow is on.
 RULES, SINCE, LABEL = "restricts", "tracks", "flow"
+_MOST_PRINCIPALS = 1024
 _HAS_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://", re.I).match
 
 
@@ -32,9 +34,16 @@ class Known(NamedTuple):
 
 
 class Flow:
-    def __init__(self, edge: Edge, since: int) -> None:
-        self.edge = edge
+    def __init__(self, edge: Edge, since: int, principal: str | None = None) -> None:
+        """With no principal, its placeholders are left as they are written."""
+        self.edge, self._principal = edge, principal
+        self.is_personal = may_have_placeholders(edge.data)
+        self._bound = lru_cache(_MOST_PRINCIPALS)(partial(Flow, edge, since))
         self.since = since  # the id of an edge; nothing saw what an older run has read
+
+    def of(self, principal: str) -> "Flow":
+        """As it reads in this principal's runs."""
+        return self._bound(principal) if self.is_personal else self
 
     @cached_property
     def spec(self) -> Json:
@@ -50,7 +59,11 @@ class Flow:
 
     @cached_property
     def known(self) -> dict[str, list[Known]]:
-        return {kind: list(map(_known, stored_list(each))) for kind, each in self.spec["known"].items()}
+        known = {}
+        for kind, specs in self.spec["known"].items():
+            own = (bound_constraint(s, self._principal) if self._principal else s for s in stored_list(specs))
+            known[kind] = [_known(spec) for spec in own if spec]
+        return known
 
     @cached_property
     def labels(self) -> dict[str, LabelRule]:
@@ -84,7 +97,7 @@ class Flow:
         for number, permission in enumerate(stored_list(scope)):
             data = canonical_json({"resources": ["*"]} | permission)
             compiled.add(self.edge._replace(id=number, relation=relation, label=name, data=data))
-        return compiled
+        return GrantsOrBans.of(compiled.every(self._principal))
 
 
 def _holder_of(name: str, bans: GrantsOrBans) -> Holder:

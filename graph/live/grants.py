@@ -9,6 +9,7 @@ from narrowgate.graph.rights.patterns import (
     parse_pattern,
 )
 from narrowgate.graph.rights.permissions import MALFORMED, Permission, PermissionIndex
+from narrowgate.graph.rights.placeholders import bound, may_have_placeholders
 
 
 class GrantOrBan(Permission):
@@ -17,7 +18,8 @@ class GrantOrBan(Permission):
     __slots__ = ("_globs", "_roles", "_tools", "edge", "is_conditional", "is_timed")
     resources: Patterns
 
-    def __init__(self, edge: Edge) -> None:
+    def __init__(self, edge: Edge, principal: str | None = None) -> None:
+        """With no principal, its placeholders are left as they are written."""
         self.edge = edge
         try:
             spec = edge.carried()
@@ -26,6 +28,9 @@ class GrantOrBan(Permission):
             super().__init__(spec)
             if edge.relation == "ban" and not self._is_canonical():
                 raise ValueError("a pattern that can match no call would lift the ban unseen")
+            if principal is not None:
+                own = bound(spec, principal, forbids=edge.relation == "ban")
+                super().__init__(own or {"actions": [], "resources": []})
             self._sort_actions()
         except MALFORMED:
             # Fail closed: an unreadable ban forbids everything, and an unreadable grant allows nothing.
@@ -60,18 +65,19 @@ class GrantOrBan(Permission):
 class GrantsOrBans:
     """The grants, or the bans, of one holder. They are compiled when first asked for."""
 
-    __slots__ = ("_compiled", "_edges", "_index")
+    __slots__ = ("_compiled", "_edges", "_index", "personal")
 
     def __init__(self) -> None:
+        self.personal: dict[int, Edge] = {}  # those with placeholders, which `compiled` leaves out
         self._edges: dict[int, Edge] = {}
         self._compiled: dict[int, GrantOrBan] = {}
         self._index: PermissionIndex[GrantOrBan] = PermissionIndex()
 
     def add(self, edge: Edge) -> None:
-        self._edges[edge.id] = edge
+        (self.personal if may_have_placeholders(edge.data) else self._edges)[edge.id] = edge
 
     def remove(self, edge: Edge) -> None:
-        if self._edges.pop(edge.id, None) is None:
+        if self._edges.pop(edge.id, None) is None and self.personal.pop(edge.id, None) is None:
             self._index.remove(self._compiled.pop(edge.id))
 
     def compiled(self) -> PermissionIndex[GrantOrBan]:
@@ -81,3 +87,17 @@ class GrantsOrBans:
                 self._index.add(compiled)
             self._edges = {}
         return self._index
+
+    def bound_to(self, principal: str | None) -> list[GrantOrBan]:
+        """Those with placeholders, as they read for this principal."""
+        return [GrantOrBan(edge, principal) for edge in self.personal.values()]
+
+    def every(self, principal: str | None = None) -> list[GrantOrBan]:
+        return [*self.compiled(), *self.bound_to(principal)]
+
+    @classmethod
+    def of(cls, rules: list[GrantOrBan]) -> "GrantsOrBans":
+        """Some that are compiled already, and will not change."""
+        held = cls()
+        held._index = PermissionIndex(rules)
+        return held

@@ -46,6 +46,9 @@ class Links:
     def leaving(self, source: str) -> list[Edge]:
         return [edge for edges in self.graph.get(source, {}).values() for edge in edges]
 
+    def entering(self, target: str) -> list[Edge]:
+        return [edge for edges in self._sources.get(target, {}).values() for edge in edges]
+
     def above(self, name: str) -> dict[str, Trail]:
         """`name` and all that leads to it, nearest first, each with the edges that show it."""
         found: dict[str, Trail] = {name: None}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from narrowgate.graph.base.edges import Edge
 from narrowgate.graph.base.values import from_json
@@ -15,9 +15,12 @@ class Relations:
         self.edges: dict[int, Edge] = {}
         self.definition: Edge | None = None
         self._model: tuple[Edge, RelationModel] | None = None
-        self._index = TupleIndex()
         self._unindexed: dict[int, Edge] = {}
         self.unreadable: set[int] = set()
+
+    @cached_property
+    def _index(self) -> TupleIndex:
+        return TupleIndex()  # which imports networkx, so a tenant with no tuples makes none
 
     def add(self, edge: Edge) -> None:
         self.edges[edge.id] = self._unindexed[edge.id] = edge

@@ -3,12 +3,27 @@
 import heapq
 import shlex
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from narrowgate.graph.base import limits, times
 from narrowgate.graph.base.edges import Edge
 from narrowgate.graph.base.names import is_agent, is_person, is_principal
-from narrowgate.graph.base.values import stored_list
+from narrowgate.graph.base.values import Json, stored_list
 from narrowgate.graph.rights.permissions import MALFORMED, Scope
+from narrowgate.graph.rights.placeholders import bound_scope, may_have_placeholders
+
+
+def compile_scope(scope: object, text: str | None, principal: str) -> Scope:
+    """`text` is JSON that holds the scope."""
+    listed = stored_list(scope)
+    return Scope(bound_scope(listed, principal) if may_have_placeholders(text) else listed)
+
+
+class Read(NamedTuple):
+    """What a task's edge carries, from whoever has just written it, so that it is not read back."""
+
+    data: Json
+    scope: Scope
 
 
 class TaskNode:
@@ -40,10 +55,11 @@ class TaskNode:
         "why_closed",
     )
 
-    def __init__(self, edge: Edge, performs: Edge, parent: "TaskNode | None") -> None:
-        data = edge.carried()
+    def __init__(
+        self, edge: Edge, performs: Edge, parent: "TaskNode | None", read: Read | None = None
+    ) -> None:
+        data = read.data if read else edge.carried()
         self.id, self.agent, self.edge = edge.target, performs.source, edge
-        self.scope = Scope(stored_list(data["scope"]))
         self.budget: dict[str, str] = dict(data.get("budget", {}))
         self.pattern: str | None = data.get("pattern")
         # The edge under which the ledger keeps what it has spent and done: its own, unless it renews a task.
@@ -72,6 +88,7 @@ class TaskNode:
             self.allow_same_scope, self.environment = parent.allow_same_scope, parent.environment
             self.closed, self.why_closed, self.expired = parent.closed, parent.why_closed, parent.expired
             self.run, self.sealed = parent.run, parent.sealed + (edge.id,) * ("returns" in data)
+        self.scope = read.scope if read else compile_scope(data["scope"], edge.data, self.principal)
         if self.max_handoffs < 0:
             raise ValueError("the chain is longer than its root allows")
         self.above: tuple[TaskNode, ...] = parent.chain if parent else ()
@@ -112,6 +129,19 @@ class TaskNode:
     def root(self) -> "TaskNode":
         return self.above[0] if self.above else self
 
+    @property
+    def is_archived(self) -> bool:
+        return not self.chain_edges
+
+
+def archived_task(task: str, principal: str, agent: str, closed: str | None, expired_at: int) -> TaskNode:
+    """Enough of a task for a call under it to be denied as before. It has no scope, chain or run."""
+    data = '{"scope":[],"origin":"system","max_handoffs":0}'
+    edge = Edge(0, principal, "starts", task, None, data, None, expired_at, "", 0)
+    node = TaskNode(edge, edge._replace(source=agent, relation="performs"), None)
+    node.closed, node.expired, node.chain_edges = closed, not closed, ()
+    return node
+
 
 class Tasks:
     """The tasks whose edges have not been ended."""
@@ -150,7 +180,7 @@ class Tasks:
             self._ends = [(e.expires_at or 0, task) for task, e in self.edges.items()]
             heapq.heapify(self._ends)
 
-    def get(self, task: str, hops: int = 0) -> TaskNode | None:
+    def get(self, task: str, hops: int = 0, read: Read | None = None) -> TaskNode | None:
         """The task, if it and its whole chain are here and make sense."""
         node = self._nodes.get(task)
         if node is not None:
@@ -162,7 +192,7 @@ class Tasks:
         if edge.relation == "delegates" and parent is None:
             return None
         try:
-            self._nodes[task] = node = TaskNode(edge, performs, parent)
+            self._nodes[task] = node = TaskNode(edge, performs, parent, read)
         except MALFORMED:
             return None
         return node

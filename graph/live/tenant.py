@@ -1,7 +1,7 @@
 """One tenant's graph at one revision."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from narrowgate.graph.base import times
@@ -106,6 +106,7 @@ class TenantGraph:
         return self.named(edge.relation, edge.label or "")
 
     def holder(self, name: str, now: int) -> Holder:
+        """Without its grants and bans that have placeholders. To decide, ask `holders`."""
         holder = self._holders.get(name)
         if holder is None or not holder.since <= now < holder.until:
             holder = self._find_holder(name, now)
@@ -113,8 +114,9 @@ class TenantGraph:
                 self._holders[name] = holder
         return holder
 
-    def holders(self, names: Iterable[str], now: int) -> list[Holder]:
-        return [self.holder(name, now) for name in names]
+    def holders(self, names: Sequence[str], now: int) -> list[Holder]:
+        """Those of a chain. The first is its principal, to whom the placeholders of all are bound."""
+        return [self.holder(name, now).working_for(names[0]) for name in names]
 
     def grants_for(self, holder: Holder, action: str, lineage: Iterable[str]) -> Iterable[GrantPath]:
         """The holder's grants for this tool: all that cover one of these names, and perhaps others."""
@@ -155,14 +157,11 @@ class TenantGraph:
         """The names that containers know and that start so, in order."""
         if (names := self._sorted_contained) is None:
             names = self._sorted_contained = sorted(self.containers.graph)
-        for at in range(bisect_left(names, prefix), len(names)):
-            if not names[at].startswith(prefix):
-                return
-            yield names[at]
+        yield from starting(names, prefix)
 
-    def reached_through(self, resource: str) -> Iterator[str]:
-        """What a recursive tool reaches: the resource, and all below it by path or by containment."""
-        seen, queue = {resource}, [resource]
+    def reached_through(self, *resources: str) -> Iterator[str]:
+        """What a recursive tool reaches: the resources, and all below them by path or by containment."""
+        seen, queue = set(resources), list(resources)
         for name in queue:
             yield name
             contents = (edge.target for edge in self.containers.leaving(name))
@@ -244,3 +243,10 @@ class TenantGraph:
                     self.tools[label] = Tool(label, edges[-1].carried())
             except MALFORMED:
                 pass  # a tool that cannot be read is not offered
+
+
+def starting(ordered: Sequence[str], prefix: str) -> Iterator[str]:
+    for at in range(bisect_left(ordered, prefix), len(ordered)):
+        if not ordered[at].startswith(prefix):
+            return
+        yield ordered[at]

@@ -113,7 +113,9 @@ def nest(values: Iterable[tuple[str, Any]]) -> Json:
     """Arguments that have these values at these dotted names."""
     args: Json = {}
     for name, value in values:
-        if value is not None:
+        if value is not None and "." not in name:
+            args[name] = value
+        elif value is not None:
             *outer, last = argument_steps(name)
             target = args
             for key in outer:

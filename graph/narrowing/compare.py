@@ -1,6 +1,6 @@
 """What a new scope adds to the scopes above it, what it gives up, and what in it is useless."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import islice
@@ -19,6 +19,16 @@ from narrowgate.graph.rights.permissions import NO_PERMISSIONS, Permission, Perm
 _MOST_HINTS = 4
 
 
+def binding_hops(graph: TenantGraph, scope: Scope, chain: Sequence[TaskNode]) -> list[TaskNode]:
+    """The chain without those tasks that plainly admit all that `scope` does, which no search need ask."""
+    search, binding = Search(graph, Work(limits.HANDOFF_STEPS // 8)), list(chain)
+    with suppress(TooComplex), Allowance(limits.MATCHING_STEPS // 4):
+        for hop in chain:
+            if _is_plainly_under(search, scope, hop.scope):
+                binding.remove(hop)
+    return binding
+
+
 def find_widening(search: Search, scope: Scope, chain: Sequence[TaskNode]) -> tuple[TaskNode, Witness] | None:
     """A call that something in `scope` lets in and a task above denies. Raises TooComplex."""
     for permission in scope.permissions:
@@ -27,9 +37,7 @@ def find_widening(search: Search, scope: Scope, chain: Sequence[TaskNode]) -> tu
             tool = search.graph.tools[action]
             for hop in reversed(chain):
                 above = hop.scope.for_action(action)
-                if any(
-                    _plainly_within(permission, p, inherits=True) for p in _near(search, above, permission)
-                ):
+                if _plainly_among(search, permission, above, inherits=True):
                     continue
                 alone = PermissionIndex([permission])
                 read = read or cache(partial(_as_inherited_by, permission))
@@ -88,7 +96,7 @@ def _gives_up(search: Search, action: str, held: list[Permissions], own: Permiss
     if search.has_plain_call(search.graph.tools[action], held, own):
         return True
     for above in held:
-        if all(any(_plainly_within(p, mine) for mine in _near(search, own, p)) for p in above):
+        if all(_plainly_among(search, permission, own) for permission in above):
             return False
     return search.find_call(search.graph.tools[action], held, own) is not None
 
@@ -102,9 +110,7 @@ def _can_apply(search: Search, permission: Permission, action: str, chain: Seque
     above = [hop.scope.for_action(action) for hop in reversed(chain)]
     if search.has_plain_call(tool, [alone, *above]):
         return True
-    binding = [
-        g for g in above if not any(_plainly_within(permission, p) for p in _near(search, g, permission))
-    ]
+    binding = [group for group in above if not _plainly_among(search, permission, group)]
     return search.find_call(tool, [alone, *binding], NO_PERMISSIONS) is not None
 
 
@@ -112,6 +118,7 @@ def _wider_beside(
     search: Search, permission: Permission, scope: Scope, skip: set[Permission]
 ) -> Iterator[Permission]:
     for other in _near(search, scope.for_action(permission.actions[0]), permission):
+        search.work.spend()
         if other is permission or other in skip or other.pass_only > permission.pass_only:
             continue
         spend((len(permission.actions) + len(other.actions)) // 16)
@@ -121,17 +128,31 @@ def _wider_beside(
                 yield other
 
 
-def _near(search: Search, permissions: Permissions, to: Permission) -> Iterator[Permission]:
+def _near(search: Search, permissions: Permissions, to: Permission) -> Iterable[Permission]:
     """Those of `permissions` that could cover the first resource pattern of `to`."""
-    text = (
-        to.resources.all[0].text if to.resources and to.resources.texts and not permissions.is_small else ""
-    )
-    for permission in permissions.near(search.graph.containers.above(text)) if ":" in text else permissions:
+    if permissions.is_small or not (to.resources and to.resources.texts):
+        return permissions
+    text = to.resources.all[0].text
+    return permissions.near(search.graph.containers.above(text)) if ":" in text else permissions
+
+
+def _is_plainly_under(search: Search, scope: Scope, above: Scope) -> bool:
+    for permission in scope.permissions:
+        for action in permission.actions:
+            if not _plainly_among(search, permission, above.for_action(action)):
+                return False
+    return True
+
+
+def _plainly_among(search: Search, narrow: Permission, others: Permissions, inherits: bool = False) -> bool:
+    for wide in _near(search, others, narrow):
         search.work.spend()
-        yield permission
+        if _plainly_within(narrow, wide, inherits):
+            return True
+    return False
 
 
-def _plainly_within(narrow: Permission, wide: Permission, *, inherits: bool = False) -> bool:
+def _plainly_within(narrow: Permission, wide: Permission, inherits: bool) -> bool:
     """A quick test for the usual case, true only if the search would find nothing. False proves nothing."""
     spend(1 + len(wide.args) // 4)
     if wide.resources is not None:

@@ -78,7 +78,7 @@ class Search:
             patterns = permission.resources.all if permission.resources else ()
             resource = _plain_resource(patterns[0].text if patterns else EVERYTHING)
             for end in (-1, 0) if resource else ():
-                args = nest((name, c.named[end]) for name, c in permission.args.items() if c.named)
+                args = nest([(name, c.named[end]) for name, c in permission.args.items() if c.named])
                 if self._separates(tool, resource, args, inside, outside):
                     return True
         return False

@@ -1,30 +1,36 @@
 """A constraint on one argument: operators that must all hold, and whether it may be left out."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from narrowgate.graph.base import limits
 from narrowgate.graph.base.errors import Fault, InvalidInput
 from narrowgate.graph.base.spelling import unknown_key
-from narrowgate.graph.base.validation import misfit
-from narrowgate.graph.base.values import Json, exact, from_json, to_json
+from narrowgate.graph.base.validation import listed, misfit
+from narrowgate.graph.base.values import Json, exact, from_json, parse_json, to_json
 from narrowgate.graph.base.work import spend
+from narrowgate.graph.rights import placeholders
 from narrowgate.graph.rights.compiled import compiled_once
 from narrowgate.graph.rights.operators import (
     OPERATORS,
     Choice,
     Complete,
+    Equals,
     Operator,
     Range,
     Test,
     among,
     between,
 )
+from narrowgate.graph.rights.placeholders import SWITCH
+
+_FLAGS = frozenset(["optional", SWITCH])
 
 
 class Each(Operator):
     keys, types, complete = ("each",), ("list",), Complete.ALWAYS
-    schema: ClassVar[Json] = {"type": "object"}
+    schema: ClassVar[Json] = {"type": "object", "additionalProperties": True}
 
     def __init__(self, spec: Json) -> None:
         self.item = compile_constraint(spec["each"])
@@ -78,12 +84,22 @@ def parse_constraint(written: object) -> Json:
     stated = written if isinstance(written, (dict, Mapping)) else {"equals": written}
     spec: Json = {}
     faults: list[Fault] = []
+    is_plain = stated.get(SWITCH) is False
     for key, operand in stated.items():
         try:
-            if key in OPERATORS:
+            if key == "each":
+                spec[key] = Each.parse(_as_plain(operand) if is_plain else operand)
+                spec |= {SWITCH: True} if spec[key].get(SWITCH) else {}
+            elif key in OPERATORS and not is_plain and _is_personal(operand):
+                spec |= {key: _parse_personal(OPERATORS[key], operand), SWITCH: True}
+            elif key in OPERATORS:
                 spec[key] = OPERATORS[key].parse(operand)
+            elif key == SWITCH:
+                spec |= {} if _parse_flag(operand) else {SWITCH: False}
+            elif operand is None and f"{{{key}}}" in (placeholders.USER, placeholders.PRINCIPAL):
+                raise InvalidInput(f'put the placeholder in quotes, as "{{{key}}}"')
             elif key != "optional":
-                known = {*OPERATORS, "optional"}
+                known = {*OPERATORS, *_FLAGS}
                 raise InvalidInput(unknown_key(key, known)) if isinstance(key, str) else misfit("key", key)
             elif _parse_flag(operand):
                 spec[key] = True
@@ -91,7 +107,7 @@ def parse_constraint(written: object) -> Json:
             faults += error.under(key if isinstance(key, str | int) else str(key))
     if faults:
         raise InvalidInput(faults)
-    operators = len(spec) - ("optional" in spec)
+    operators = len(spec.keys() - _FLAGS)
     if not operators:
         raise InvalidInput("states no operator; an empty constraint never means anything")
     if "absent" in spec and (not spec["absent"] or operators > 1):
@@ -99,6 +115,31 @@ def parse_constraint(written: object) -> Json:
     if "min" in spec and "max" in spec and exact(spec["min"]) > exact(spec["max"]):
         raise InvalidInput(f"the range from {spec['min']} to {spec['max']} is empty")
     return spec
+
+
+def _as_plain(written: object) -> Json:
+    return {**(written if isinstance(written, Mapping) else {"equals": written}), SWITCH: False}
+
+
+def _is_personal(operand: Any) -> bool:
+    if not (texts := placeholders.texts_with_braces(operand)):
+        return False
+    placeholders.refuse_too_many(texts)
+    placeholders.refuse_misspelt(texts)
+    return any(map(placeholders.may_have_placeholders, texts))
+
+
+def _parse_personal(operator: type[Operator], operand: Any) -> Any:
+    """It must be valid for a person with a plain name."""
+    written = parse_json(operand if operator is Equals else listed(operand))
+    try:
+        operator.parse(placeholders.sampled(written))
+    except InvalidInput as error:
+        faults = (replace(f, message=placeholders.unsampled(f.message)) for f in error.faults)
+        raise InvalidInput(faults) from None
+    if operator.takes_commands:
+        return [text for item in written for text in listed(item)]
+    return written
 
 
 def _parse_flag(value: object) -> bool:
@@ -109,7 +150,9 @@ def _parse_flag(value: object) -> bool:
 
 def constraint_schema() -> Json:
     """The JSON Schema of a constraint that is written out in full."""
-    keys = {key: OPERATORS[key].schema for key in sorted(OPERATORS)} | {"optional": {"type": "boolean"}}
+    keys = {key: OPERATORS[key].schema for key in sorted(OPERATORS)} | {
+        key: {"type": "boolean"} for key in sorted(_FLAGS)
+    }
     return {"type": "object", "properties": keys, "required": [], "additionalProperties": False}
 
 
@@ -118,6 +161,7 @@ class Constraint:
 
     __slots__ = (
         "_tests",
+        "_text",
         "bounds",
         "choices",
         "each",
@@ -127,30 +171,52 @@ class Constraint:
         "on_real_paths",
         "operators",
         "spec",
-        "text",
+        "takes_commands",
         "values",
     )
 
     def __init__(self, spec: Json) -> None:
-        if unknown := spec.keys() - OPERATORS.keys() - {"optional"}:
+        if unknown := [key for key in spec if key not in OPERATORS and key not in _FLAGS]:
             raise ValueError(f"unknown operators: {sorted(unknown)}")
         self.spec = spec  # shared by every tenant in the process: a caller gets only a copy
+        if spec.get(SWITCH) is True:  # only lint and descriptions compile such a one
+            spec = placeholders.sampled(spec)
         self.may_be_absent = spec.get("optional") is True or spec.get("absent") is True
-        kinds = dict.fromkeys(kind for key, kind in OPERATORS.items() if key in spec)
-        self.operators = operators = tuple(kind(spec) for kind in kinds)
-        self._tests = tuple(operator.test() for operator in operators)
-        self.text = " and ".join(o.describe() for o in operators) + " if given" * bool(spec.get("optional"))
-        self.each: Constraint | None = next((o.item for o in operators if isinstance(o, Each)), None)
-        self.on_real_paths = tuple(o for _, o in self.nested_operators() if o.judges_real_paths)
-        # If it lists the values that can pass, those.
-        self.choices = next((o.values for o in operators if isinstance(o, Choice)), None)
+        self._text: str | None = None
+        self.each: Constraint | None = None
+        self.choices: list[Any] | None = None  # if it lists the values that can pass, those
+        self.takes_commands = False  # of itself or of its items
+        operators, tests, on_real_paths = [], [], []
+        for kind in {kind: None for key, kind in OPERATORS.items() if key in spec}:
+            operators.append(operator := kind(spec))
+            tests.append(operator.test())
+            self.takes_commands |= operator.takes_commands
+            if operator.judges_real_paths:
+                on_real_paths.append(operator)
+            if isinstance(operator, Each):
+                self.each = operator.item
+            elif isinstance(operator, Choice) and self.choices is None:
+                self.choices = operator.values
+        if self.each:
+            on_real_paths += self.each.on_real_paths
+            self.takes_commands |= self.each.takes_commands
+        self.operators, self._tests = tuple(operators), tuple(tests)
+        self.on_real_paths: tuple[Operator, ...] = tuple(on_real_paths)
         self.named = self.choices or [spec[key] for key in Range.keys if key in spec]
         # Most constraints are one test that fails on a missing value, and need nothing around it.
-        is_bare = len(operators) == 1 and not self.may_be_absent and not self._tests[0](None)
+        is_bare = len(operators) == 1 and not self.may_be_absent and not tests[0](None)
         bare = operators[0] if is_bare else None
-        self.holds: Test = self._tests[0] if is_bare else self._all_hold
+        self.holds: Test = tests[0] if is_bare else self._all_hold
         self.bounds = (bare.low, bare.high) if isinstance(bare, Range) else None
         self.values = bare.known if isinstance(bare, Choice) else None
+
+    @property
+    def text(self) -> str:
+        if self._text is None:
+            text = " and ".join([o.describe() for o in self.operators])
+            text += " if given" * bool(self.spec.get("optional"))
+            self._text = placeholders.unsampled(text) if self.spec.get(SWITCH) is True else text
+        return self._text
 
     def _all_hold(self, value: Any) -> bool:
         return self.may_be_absent if value is None else all(test(value) for test in self._tests)
@@ -227,7 +293,7 @@ def joined(one: Json, other: Json) -> Json | None:
     if "absent" in one.keys() ^ other.keys():
         return None
     both = one | other
-    for key in one.keys() & other.keys() - {"optional"}:
+    for key in one.keys() & other.keys() - _FLAGS:
         if one[key] != other[key]:
             both[key] = OPERATORS[key].tighter(key, one[key], other[key])
             if both[key] is None:

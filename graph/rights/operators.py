@@ -153,10 +153,15 @@ class _OnValues(Operator):
     schema: ClassVar[Json] = {"type": "array", "minItems": 1, "items": _SCALAR}
     complete = Complete.ALWAYS
 
+    known: frozenset[Hashable]
+
     def __init__(self, spec: Json) -> None:
         self.values = stored_list(spec[self.keys[0]])
-        self.known = frozenset(map(identity, self.values))
-        self.types = sorted(set(map(json_type, self.values)))
+        if are_short_texts(self.values):
+            self.known, self.types = frozenset(self.values), ("string",)
+        else:
+            self.known = frozenset(map(identity, self.values))
+            self.types = sorted(set(map(json_type, self.values)))
 
     @classmethod
     def parse(cls, operand: Any) -> Any:
@@ -168,7 +173,7 @@ class _OnValues(Operator):
         return among(self.known)
 
     def describe(self) -> str:
-        return f"{self.wording} {listing([to_json(value) for value in self.values])}"
+        return f"{self.wording} {listing(self.values, spell=to_json)}"
 
     @classmethod
     def sample(cls, operators: Sequence[Self], into: Samples) -> None:
@@ -287,7 +292,7 @@ class _OnText(Operator):
         return parse_list(operand, parse_text)
 
     def describe(self) -> str:
-        return f"{self.wording} {listing([to_json(text) for text in self.texts])}"
+        return f"{self.wording} {listing(self.texts, spell=to_json)}"
 
     def misfit(self, name: str, value: Any) -> str | None:
         if type(value) is str and self.form and type(self).read(_paid(value, 8)) is None:

@@ -8,23 +8,32 @@ from narrowgate.graph.base.errors import InvalidInput, quoted
 from narrowgate.graph.base.names import normalize, parse_action, parse_label, parse_typed
 from narrowgate.graph.base.work import spend
 from narrowgate.graph.rights.compiled import compiled_once
+from narrowgate.graph.rights.placeholders import PRINCIPAL, USER, refuse_too_many, without_placeholders
 from narrowgate.graph.rights.sieve import WORTH_SIFTING, Sieve
 
 EVERYTHING = "*"
 ANY_DEPTH = "**"
 ROOT = ""  # the segment before a leading slash, which only ** can stand for
 _WILDCARD = re.compile(r"/?\*\*/?|\*")  # ** may stand for no segment, and so for a slash too
+_PLAIN_SEGMENT = r"[\w*@-][\w*@.-]*+"
+_is_plain = re.compile(rf"[a-z][a-z0-9_-]*+:/?{_PLAIN_SEGMENT}(?:/{_PLAIN_SEGMENT})*+", re.ASCII).fullmatch
 _DRIVE = re.compile(r"([a-z][a-z0-9_-]*:)([a-z]:(?:/.*)?)")
 
 
 def parse_pattern(text: object) -> str:
     if text == EVERYTHING:
         return EVERYTHING
+    if type(text) is str and len(text) <= limits.NAME_LENGTH and _is_plain(text):
+        check_wildcards(text)
+        return text
+    if isinstance(text, str) and text.startswith(PRINCIPAL):  # which brings its own type
+        return parse_pattern(f"user:{text}").removeprefix("user:")
     pattern = normalize(text)
-    if pattern != escape(unescape(pattern)):
+    refuse_too_many([pattern])
+    if (rest := without_placeholders(pattern)) != escape(unescape(rest)):
         raise InvalidInput(
-            f"{quoted(text)} has a brace, which is reserved; list each pattern on its own, "
-            "or write {{ and }} for a brace in a name"
+            f"{quoted(text)} has a brace, which is reserved for {USER} and {PRINCIPAL}; "
+            "list each pattern on its own, or write {{ and }} for a brace in a name"
         )
     check_wildcards(pattern)
     return pattern
@@ -33,7 +42,7 @@ def parse_pattern(text: object) -> str:
 def parse_banned_pattern(text: object) -> str:
     """Refuses what reads as in a shell or a .gitignore, but here would ban far less."""
     pattern = parse_pattern(text)
-    kind, segments = split(pattern)
+    kind, segments = split(_with_a_type(pattern))
     if str(text).endswith("/") and segments[-1] not in (ANY_DEPTH, ROOT):
         meant = f"{pattern}/{ANY_DEPTH}"
         raise InvalidInput(f"{quoted(text)} would not ban what is in the folder; did you mean {meant}?")
@@ -42,6 +51,10 @@ def parse_banned_pattern(text: object) -> str:
     if kind == "file" and "?" in pattern:
         raise InvalidInput(f"in {quoted(text)}, ? is no wildcard; write * in its place")
     return pattern
+
+
+def _with_a_type(pattern: str) -> str:
+    return f"user:{USER}{pattern.removeprefix(PRINCIPAL)}" if pattern.startswith(PRINCIPAL) else pattern
 
 
 def escape(text: str) -> str:
@@ -111,20 +124,15 @@ class Pattern:
     def __init__(self, text: str) -> None:
         self.text = text
         self.kind, self.segments = split(text)
-        self.is_literal = "*" not in text
-        head = text.partition("*")[0]
+        head, star, rest = text.partition("*")
+        self.is_literal = not star
         # The whole segments before the first wildcard, under which indexes file the pattern.
-        self.anchor = text if self.is_literal else head.rpartition("/")[0] or head[: head.find(":") + 1]
+        self.anchor = head.rpartition("/")[0] or head[: head.find(":") + 1] if star else text
         # For `file:docs/**` and the like, what the name of everything inside starts with.
-        is_subtree = text == EVERYTHING or (text == head + ANY_DEPTH and self.segments[-1] == ANY_DEPTH)
+        is_subtree = text == EVERYTHING or (rest == "*" and self.segments[-1] == ANY_DEPTH)
         self.subtree = head if is_subtree else None
-        self._stem = head if text == f"{head}*" else None  # as in `order:*`, the commonest kind
-        self._blocks: list[list[list[str]]] = [[]]
-        for segment in () if self.is_literal or is_subtree else self.segments:
-            if segment == ANY_DEPTH:
-                self._blocks.append([])
-            else:
-                self._blocks[-1].append(segment.split("*"))
+        self._stem = head if star and not rest else None  # as in `order:*`, the commonest kind
+        self._blocks = _blocks_of(self.segments) if star and not is_subtree else ()
 
     @property
     def written(self) -> str:
@@ -201,6 +209,17 @@ class Pattern:
         return len(segments) in used
 
 
+def _blocks_of(segments: list[str]) -> Sequence[list[list[str]]]:
+    """The runs of segments between each `**` and the next, as the pieces between their stars."""
+    blocks: list[list[list[str]]] = [[]]
+    for segment in segments:
+        if segment == ANY_DEPTH:
+            blocks.append([])
+        else:
+            blocks[-1].append(segment.split("*"))
+    return blocks
+
+
 def _globs_meet(one: str, other: str) -> bool:
     first, second = one.split("*"), other.split("*")
     if ROOT in (one, other):
@@ -226,11 +245,20 @@ class Patterns:
 
     def __init__(self, texts: tuple[str, ...]) -> None:
         self.texts = texts
-        self.all = tuple(Pattern(each) for text in texts for each in _meanings(text))
-        self._subtrees = tuple(p.subtree for p in self.all if p.subtree is not None)
-        folders = (subtree[:-1] for subtree in self._subtrees if subtree.endswith("/"))
-        self._exact = frozenset([*(p.text for p in self.all if p.is_literal), *folders])
-        self._others = tuple(p for p in self.all if not p.is_literal and p.subtree is None)
+        patterns, subtrees, exact, others = [], [], [], []
+        for text in texts:
+            for meaning in _meanings(text):
+                patterns.append(pattern := Pattern(meaning))
+                if pattern.is_literal:
+                    exact.append(meaning)
+                elif (subtree := pattern.subtree) is None:
+                    others.append(pattern)
+                else:
+                    subtrees.append(subtree)
+                    if subtree.endswith("/"):
+                        exact.append(subtree[:-1])
+        self.all, self._subtrees, self._others = tuple(patterns), tuple(subtrees), tuple(others)
+        self._exact = frozenset(exact)
         self._sieve: Sieve[Pattern] | None = None
         self._by_anchor: dict[str, list[Pattern]] | None = None
         # Subtrees are tried in one call, so many more of them are no trouble.
@@ -277,8 +305,12 @@ class Patterns:
 
 
 def _meanings(text: str) -> list[str]:
-    """A template spells a drive's letter in upper case, and a given resource as it likes."""
-    text = unescape(text)
+    """A template spells a drive's letter in upper case, and a given resource as it likes.
+
+    A placeholder that was not bound is one more name, which is all that lint and descriptions need.
+    """
+    if "{" in text or "}" in text:
+        text = unescape(_with_a_type(text))
     drive = _DRIVE.fullmatch(text)
     return [text, drive[1] + drive[2][0].upper() + drive[2][1:]] if drive else [text]
 

@@ -100,10 +100,16 @@ def _compile_args(
     tuple[str, ...],
 ]:
     """The constraints, the top-level tests, the nested constraints and the shell lines. Scopes share them."""
-    args = {name: compile_constraint(item) for name, item in from_json(text).items()}
-    plain = tuple((name, constraint.holds) for name, constraint in args.items() if "." not in name)
-    lines = tuple(name for name, c in args.items() if any(o.takes_commands for _, o in c.nested_operators()))
-    return args, plain, tuple(item for item in args.items() if "." in item[0]), lines
+    args, plain, nested, lines = {}, [], [], []
+    for name, spec in from_json(text).items():
+        args[name] = constraint = compile_constraint(spec)
+        if "." in name:
+            nested.append((name, constraint))
+        else:
+            plain.append((name, constraint.holds))
+        if constraint.takes_commands:
+            lines.append(name)
+    return args, tuple(plain), tuple(nested), tuple(lines)
 
 
 def _holds(name: str, constraint: Constraint, args: Json) -> bool:

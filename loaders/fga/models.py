@@ -15,7 +15,7 @@ from narrowgate.loaders.fga.dsl import TOO_LARGE, ModelBuilder, Text
 
 
 class _Manifest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
     version: Literal["1.2", 1.2] = Field(alias="schema")  # type: ignore[valid-type]
     contents: list[str] = Field(min_length=1)

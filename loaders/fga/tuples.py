@@ -18,14 +18,14 @@ T = TypeVar("T")
 
 
 class _TupleCondition(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
     name: str
     context: dict[str, Any] | None = None
 
 
 class _Tuple(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
     user: str
     relation: str

@@ -16,6 +16,7 @@ GROUPS = ["group:g", "group:h"]
 TOOLS = ["read", "wipe"]
 NAMES = ["doc:a", "doc:a/b", "doc:a/b/c", "doc:ab", "doc:b", "doc:b/b", "box:1", "box:2"]
 PATTERNS = [*NAMES, "*", "*", "doc:*", "doc:**", "doc:a/**", "doc:a*", "doc:*/b", "box:*"]
+PATTERNS += ["doc:{user}", "doc:{user}/**", "doc:*/{user}"]
 CONSTRAINTS = [
     {"max": 1},
     {"max": 3},

@@ -162,3 +162,16 @@ def test_the_longest_chain_is_decided_live_and_after_its_end(gate):
     assert gate.check(A, "read", "f:1", task)
     gate.close_task(root)
     assert gate.check(A, "read", "f:1", task).reason == "task_closed"
+
+
+def test_the_order_of_keys_in_a_task_makes_no_difference(gate):
+    def made(order):
+        each = dict(order([("max", 5), ("min", 1)]))
+        args = dict(order([("m", {"equals": dict(order([("a", 1), ("b", 2)]))}), ("n", {"each": each})]))
+        budget = dict(order([("cost", 1), ("steps", 2)]))
+        task = gate.start_task(principal=U, agent=A, scope=[{"actions": "read", "args": args}], budget=budget)
+        return repr(
+            [task.scope, task.budget, gate.check(A, "read", "f:a", task).message.replace(task.id, "")]
+        )
+
+    assert made(reversed) == made(list)

@@ -115,7 +115,7 @@ def test_a_doubled_brace_is_a_brace():
     assert reasons(gate_for(ban="file:/app/{{-$lang}}/**"), cases) == cases
     gate = gate_for("file:/{{a}}/{{{path}}}", "file:/{{a}}/{{b}}")
     assert reasons(gate, "bc") == {"b": "granted", "c": "no_grant"}
-    for pattern in ("file:/app/{-$lang}/**", "file:/{principal}", "file:/{{a}", "file:/{{{a}}}"):
+    for pattern in ("file:/app/{-$lang}/**", "file:/{owner}", "file:/{{a}", "file:/{{{a}}}"):
         with pytest.raises(InvalidInput, match=r"write \{\{ and \}\}"):
             gate.ban(ME, "use", pattern)
 

@@ -43,7 +43,7 @@ def test_its_samples_show_a_widening(key, narrow, wide):
 
 def test_every_operator_is_tried_above_and_has_a_schema():
     assert {key for key, *_ in NARROW_AND_WIDE} == OPERATORS.keys() - {"absent"}
-    assert constraint_schema()["properties"].keys() == {*OPERATORS, "optional"}
+    assert constraint_schema()["properties"].keys() == {*OPERATORS, "optional", "placeholders"}
 
 
 @pytest.mark.parametrize("key", [*OPERATORS, "optional"])

@@ -15,13 +15,17 @@ from narrowgate.graph.audit.edge_text import edge_line, shown_edge
 from narrowgate.graph.audit.logged import logged_decisions
 from narrowgate.graph.base import limits
 from narrowgate.graph.base.edges import Edge
+from narrowgate.graph.base.progress import counted
 from narrowgate.graph.base.prose import listing
+from narrowgate.graph.base.values import to_json
 from narrowgate.graph.bundles.active import binding
 from narrowgate.graph.bundles.bundle import Bundle
 from narrowgate.graph.changes.profiles import add_stand_ins
 from narrowgate.graph.core.chain import Chain
+from narrowgate.graph.live.grants import GrantOrBan
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
+from narrowgate.graph.rights.placeholders import may_have_placeholders
 from narrowgate.graph.rights.tools import Tool
 from narrowgate.graph.store.history import History
 
@@ -69,6 +73,7 @@ def compare(
         *_relations(changes),
         *new_reviewers(changes),
         *_task_terms(changes),
+        *_own_names_let_in(changes),
         *doubts,
     ]
     search = WideningSearch(changes, read_ledger, set(new.tools if policy else tools))
@@ -110,6 +115,25 @@ def _relations(changes: Differences) -> Iterator[str]:
         yield "the relation model changed"
     elif changes.of("tuple") and not changes.related_tools:
         yield "tuples changed, but no tool requires a relation, so no call shows what they now give"
+
+
+def _own_names_let_in(changes: Differences) -> Iterator[str]:
+    """Whoever joins later may have the very name that a new grant spells out."""
+
+    def exclusions(edges: list[Edge]) -> dict[tuple[str, str, str], Edge]:
+        return {
+            (edge.source, name, excluded): edge
+            for edge in edges
+            if edge.relation == "grant" and may_have_placeholders(edge.data)
+            for name, constraint in GrantOrBan(edge).args.items()
+            for level in (constraint, constraint.each)
+            if level and may_have_placeholders(excluded := to_json(level.spec.get("none_of")))
+        }
+
+    kept = exclusions(changes.added)
+    for key, edge in exclusions(changes.ended).items():
+        if key not in kept and any(added.relation == "grant" for added in changes.added):
+            yield f"grant {edge.label} no longer keeps a principal's own name out of {key[1]}"
 
 
 def _task_terms(changes: Differences) -> Iterator[str]:
@@ -179,7 +203,7 @@ def _flips(changes: Differences, history: History) -> tuple[list[Flip], list[str
 
     flips, hidden = [], 0
     decisions = logged_decisions(history, newest_first=True)
-    for logged in islice(decisions, limits.DECISIONS_REPLAYED):
+    for logged in counted(islice(decisions, limits.DECISIONS_REPLAYED), "trying logged decisions"):
         record = logged.record
         if logged.is_malformed or record["reason"] in _HAD_NO_LIVE_TASK:
             continue

@@ -29,6 +29,11 @@ def _by_content(graph: TenantGraph) -> dict[tuple[object, ...], Edge]:
     return {edge[1:8]: edge for edge in _edges(graph)}
 
 
+def written_in(*graphs: TenantGraph) -> str:
+    """All the text in which a made-up principal's name must not occur, if it is to stand for anyone."""
+    return "\n".join(f"{e.source} {e.target} {e.data}" for graph in graphs for e in _edges(graph))
+
+
 def chain_content(task: TaskNode | None) -> object:
     return task and [
         (edge.source, edge.expires_at, {k: v for k, v in edge.carried().items() if k not in _NOTES})
@@ -111,6 +116,15 @@ class Differences:
             for holder in self.old.graph.members.above(source) | self.new.graph.members.above(source):
                 found[holder] = found[holder] | tools if holder in found else tools
         return found
+
+    @cached_property
+    def personal_tools(self) -> set[str]:
+        """Those for which a principal's name matters, as a grant or a ban has a placeholder."""
+        views = self.old, self.new
+        sets = (held for v in views for held in (*v.graph.grants.values(), *v.graph.bans.values()))
+        return {
+            tool for held in sets for rule in held.bound_to(None) for v in views for tool in v.tools_of(rule)
+        }
 
     def tools_for(self, holders: Iterable[str]) -> set[str]:
         """The tools for which the standing of these may differ, containers aside."""

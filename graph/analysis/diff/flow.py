@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import count
 
-from narrowgate.graph.analysis.diff.differences import Differences
+from narrowgate.graph.analysis.diff.differences import Differences, written_in
 from narrowgate.graph.analysis.diff.proposals import CallFinder
 from narrowgate.graph.analysis.flow import exceptions_for, layer_for, writes
-from narrowgate.graph.analysis.view import Layer, is_everywhere, only
+from narrowgate.graph.analysis.view import Layer, is_everywhere, members, only
 from narrowgate.graph.base import limits
 from narrowgate.graph.base.errors import Witness
+from narrowgate.graph.base.names import is_agent
 from narrowgate.graph.base.prose import listing
 from narrowgate.graph.base.values import to_json
 from narrowgate.graph.base.work import TooComplex, Work
@@ -27,13 +29,27 @@ def loosened_flow(changes: Differences) -> tuple[list[str], list[str]]:
     old, new = changes.old.graph.flow, changes.new.graph.flow
     if old is None or new is None:
         return ["the flow section is removed, so nothing that a run reads limits it"] * bool(old), []
-    comparison, found = _Comparison(changes, old, new), []
+    found, doubts = list[str](), list[str]()
+    finder = CallFinder(changes, Work(limits.ANALYSIS_STEPS), doubts.append)
     try:
-        for line in comparison.find():
-            found.append(line)
+        for principal in _principals(changes, old, new):
+            finder.work.spend(len(changes.new.graph.tools))
+            for line in _Comparison(finder, old.of(principal), new.of(principal), doubts).find():
+                found.append(line)
+            if found:
+                break
     except TooComplex:
-        comparison.doubts.append(f"comparing flow is over the limit of {limits.ANALYSIS_STEPS:,} steps")
-    return found, list(dict.fromkeys(comparison.doubts))
+        doubts.append(f"comparing flow is over the limit of {limits.ANALYSIS_STEPS:,} steps")
+    return found, list(dict.fromkeys(doubts))
+
+
+def _principals(changes: Differences, old: Flow, new: Flow) -> list[str]:
+    """Those whose runs to compare. Without placeholders, one stands for all."""
+    if not (old.is_personal or new.is_personal) or not (changes.of("restricts") or changes.moved):
+        return ["user:someone"]
+    written = written_in(changes.old.graph, changes.new.graph)
+    name = next(name for number in count() if (name := f"someone{number or ''}") not in written)
+    return [f"user:{name}", f"service:{name}", *(n for n in members(changes.new.graph) if not is_agent(n))]
 
 
 def vouching_for_more(old: list[ModelTask], new: list[ModelTask]) -> Iterator[str]:
@@ -51,11 +67,15 @@ def _named(spec: StartSpec) -> set[object]:
     return {(kind, form_of(kind, value)) for kind, values in (spec.named or {}).items() for value in values}
 
 
+def _uncontained(flow: Flow) -> list[str]:
+    return [
+        text for bans, _ in flow.uncontained.bans for ban in bans.compiled() for text in ban.resources.texts
+    ]
+
+
 class _Comparison:
-    def __init__(self, changes: Differences, old: Flow, new: Flow) -> None:
-        self.changes, self.old, self.new = changes, old, new
-        self.doubts: list[str] = []
-        self._finder = CallFinder(changes, Work(limits.ANALYSIS_STEPS), self.doubts.append)
+    def __init__(self, finder: CallFinder, old: Flow, new: Flow, doubts: list[str]) -> None:
+        self._finder, self.changes, self.old, self.new, self.doubts = finder, finder.changes, old, new, doubts
 
     def find(self) -> Iterator[str]:
         old, new = self.old, self.new
@@ -116,7 +136,7 @@ class _Comparison:
                 yield f"has the new target `{name}`, so a write with a vouched value only there goes unasked"
         elif new.contained:
             then, now = (
-                only(*p) if (p := flow.spec.get("uncontained")) else {} for flow in (self.old, self.new)
+                only(*texts) if (texts := _uncontained(flow)) else {} for flow in (self.old, self.new)
             )
             if call := self._uncovered(old, new, then, now, {}):
                 yield f"is now contained on {call.resource}"

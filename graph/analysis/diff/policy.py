@@ -15,6 +15,7 @@ from narrowgate.graph.bundles.active import active_bundles
 from narrowgate.graph.bundles.bundle import Bundle
 from narrowgate.graph.bundles.checkpoints import Rule
 from narrowgate.graph.live.tenant import TenantGraph
+from narrowgate.graph.rules.reviewers import holder_of
 
 _RULES = "control_checkpoints"
 _LITERAL = re.compile(r"""'([^'\\]*)'|"([^"\\]*)"|\b([0-9]{1,15}(?:\.[0-9]{1,9})?)\b""")
@@ -73,7 +74,7 @@ def new_reviewers(changes: Differences) -> Iterator[str]:
     old, new = changes.old.graph, changes.new.graph
     names = [name for bundle in active_bundles(new) for name in _reviewers(bundle)]
     names += new.flow.reviewers if new.flow and new.flow.unvouched == "ask" else ()
-    groups = {name if ":" in name else f"group:{name}" for name in names}
+    groups = {holder_of(new, name) for name in names}
     joined = {edge.source for edge in changes.added if edge.relation == "member"}
     people = {name for source in joined for name in new.members.above(source) if is_person(name)}
     for person in sorted(people) if groups else ():

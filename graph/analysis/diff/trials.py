@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
-from narrowgate.graph.analysis.diff.differences import Differences
+from narrowgate.graph.analysis.diff.differences import Differences, written_in
 from narrowgate.graph.analysis.view import members
 from narrowgate.graph.base import limits, times
 from narrowgate.graph.base.edges import Edge
@@ -37,6 +37,9 @@ class Trials:
         self._ids, self._draft = count(_FIRST_ID), Draft(self.new, changes.now, _FIRST_ID)
         grants = (e for g in (self.old, self.new) for es in g.labelled.get("grant", {}).values() for e in es)
         self._modes_matter = any("_only" in (edge.data or "") for edge in grants)
+        # A service has no `{user}`, and its `{principal}` is of another type.
+        self._kinds = ["user", *["agent"] * self._modes_matter, *["service"] * bool(changes.personal_tools)]
+        self._written = written_in(self.old, self.new) if changes.personal_tools else ""
         self._has_relations = any(tool.requires for tool in self.new.tools.values())
 
     def __iter__(self) -> Iterator[Trial]:
@@ -60,9 +63,11 @@ class Trials:
                 yield trial._replace(old=old, new=self._handed_on(task), assumes=assumes)
         for name, tools in standing:
             yield from self._in_tasks(name, name, tools, ())
+            if is_agent(name) and changes.personal_tools:
+                yield from self._for_each_principal(name, tools, principals)
         for group in groups:
             tools = changes.tools_for([group, self.new.node])
-            for kind in ("user", "agent")[: 1 + self._modes_matter] if tools or self.of_everyone else ():
+            for kind in self._kinds if tools or self.of_everyone else ():
                 name = self._stand_in(f"{kind}:newcomer", group)
                 yield from self._as_newcomer(name, group, tools, f"{name} joins {group}")
         for name in strangers:
@@ -79,6 +84,9 @@ class Trials:
                 continue
             graphs = self.old, self.new
             is_special = any(name in graph.grants or name in graph.bans for graph in graphs)
+            is_special |= bool(
+                self.changes.personal_tools if self.of_everyone else tools & self.changes.personal_tools
+            )
             groups = tuple(frozenset(edge[3:8] for edge in graph.members.leaving(name)) for graph in graphs)
             kind = name if is_special or is_agent(name) or self._has_relations else (is_person(name), groups)
             if kind not in seen:
@@ -137,6 +145,20 @@ class Trials:
                 handed = f"{task.id} is handed on to {self._agent}, who may do anything"
                 yield Trial(below, below, tools, holder, (*started, handed))
 
+    def _for_each_principal(self, agent: str, tools: set[str], principals: list[str]) -> Iterator[Trial]:
+        """An agent's placeholders are those of whom it works for."""
+        if (tools := tools & self.changes.personal_tools) or self.of_everyone:
+            for principal in (name for name in principals if not is_agent(name)):
+                origin = "human" if is_person(principal) else "system"
+                chain = Chain(agent, self._task(principal, agent, {"origin": origin}, None))
+                yield Trial(
+                    chain,
+                    chain,
+                    tools,
+                    agent,
+                    (f"{principal} starts task:new for {agent}, with origin {origin}",),
+                )
+
     def _handed_on(self, parent: TaskNode) -> Chain:
         return Chain(self._agent, self._task(parent.id, self._agent, {}, parent))
 
@@ -148,7 +170,7 @@ class Trials:
 
     def _stand_in(self, wanted: str, *groups: str) -> str:
         def is_free(name: str) -> bool:
-            return not any(
+            return name.partition(":")[2] not in self._written and not any(
                 name in names for g in (self.old, self.new) for names in (g.members, g.grants, g.bans)
             )
 

@@ -12,6 +12,7 @@ from narrowgate.graph.analysis.results import Widening, caller_text
 from narrowgate.graph.analysis.view import View, request_for, rules_on_fields, table_outcomes, with_fields
 from narrowgate.graph.base import limits, times
 from narrowgate.graph.base.errors import InvalidInput, Witness
+from narrowgate.graph.base.progress import counted
 from narrowgate.graph.base.records import MUST_AUTHORIZE, DecisionRecord
 from narrowgate.graph.base.values import Json
 from narrowgate.graph.base.work import TooComplex, Work
@@ -52,7 +53,7 @@ class WideningSearch:
 
     def run(self) -> None:
         try:
-            for trial in Trials(self.changes, of_everyone=bool(self._guesses)):
+            for trial in counted(Trials(self.changes, of_everyone=bool(self._guesses)), "comparing callers"):
                 task = trial.new.task
                 tools = self.new.graph.tools.keys() & (task.scope.by_action if task else self.new.graph.tools)
                 for action in sorted(tools if self.changes.moved else tools & {*trial.tools, *self._guesses}):
