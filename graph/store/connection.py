@@ -66,6 +66,7 @@ class Connection(ABC):
         # Changes, when the connection is next used, if the database may have restarted and lost commits.
         self.epoch = 0
         self._state = ""  # why it can no longer be used
+        self.was_cut_off = False  # by a fork, in the middle of another thread's call
         _connections.add(self)
 
     @abstractmethod
@@ -96,6 +97,15 @@ class Connection(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    @abstractmethod
+    def another(self) -> "Connection":
+        """A new one to the same store. A store in memory has only the one."""
+
+    def after_fork(self) -> None:
+        """In the child, which has none of its parent's other threads."""
+        self.was_cut_off = not self.lock.acquire(blocking=False)
+        self.lock = threading.RLock()
+
     @contextmanager
     def transaction(self, tenant: str | None, *, durable: bool) -> Iterator[None]:
         try:
@@ -105,6 +115,18 @@ class Connection(ABC):
         except BaseException:
             self.rollback()
             raise
+
+    @contextmanager
+    def reserved(self, tenant: str) -> Iterator[bool]:
+        """Keeps the tenant's other writers out, with no transaction, where one would stop all tenants.
+
+        Yields whether it does. A process that dies lets go.
+        """
+        yield False
+
+    def is_wanted(self) -> bool:
+        """Whether a writer of another tenant may be waiting for this transaction to end."""
+        return False
 
     def sql(self, statement: Statement) -> str:
         return statement.compiled(self.dialect)[0]
@@ -157,11 +179,8 @@ def _connect_postgres(url: str, create: bool) -> Connection:
 
 
 def _after_fork() -> None:
-    """A child would continue its parent's streams of the log, and so break their hash chains."""
     for connection in _connections:
-        connection.lock = threading.RLock()  # the thread that held it was not copied
-        if not connection.is_memory:
-            connection._state = "was opened before this process forked; make a new Gate in the child"
+        connection.after_fork()
 
 
 if hasattr(os, "register_at_fork"):

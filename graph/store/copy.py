@@ -3,13 +3,14 @@
 from contextlib import closing
 from typing import TYPE_CHECKING, cast
 
-from sqlalchemy import select, union
+from sqlalchemy import Table, func, select, text, union
 
 from narrowgate.graph.base.errors import InvalidInput
+from narrowgate.graph.base.progress import counted
 from narrowgate.graph.base.prose import listing
 from narrowgate.graph.store.connection import TENANT, Connection, Statement, connect, is_postgres
 from narrowgate.graph.store.sqlite import SqliteConnection
-from narrowgate.graph.store.tables import ALL_TABLES
+from narrowgate.graph.store.tables import ALL_TABLES, EDGES, TENANTS
 
 if TYPE_CHECKING:
     from narrowgate.graph.store.postgres import PostgresConnection
@@ -34,8 +35,19 @@ def copy_store(source_url: str, target_url: str) -> tuple[list[str], dict[str, i
                 target.lock_tenant(tenant)
             if taken := [tenant for tenant in tenants if _has(target, tenant)]:
                 raise InvalidInput(f"the target already has {listing(taken)}; copy to another database")
-            rows = {t.name: target.copy_into(t, source.stream(Statement(select(t)))) for t in ALL_TABLES}
+            rows = {
+                table.name: target.copy_into(table, counted(source.stream(_rows_of(table)), "copying rows"))
+                for table in counted(ALL_TABLES, "copying tables")
+            }
     return tenants, rows
+
+
+def _rows_of(table: Table) -> Statement:
+    """Without the edges that a load has written ahead of its revision."""
+    if table is not EDGES:
+        return Statement(select(table))
+    head = select(TENANTS.c.revision).where(TENANTS.c.tenant == EDGES.c.tenant).scalar_subquery()
+    return Statement(select(EDGES).where(EDGES.c.added - func.coalesce(head, text("0")) != text("1")))
 
 
 def _has(connection: Connection, tenant: str) -> bool:

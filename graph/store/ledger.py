@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from sqlalchemy import bindparam, delete, func, or_, select, update
 
 from narrowgate.graph.base import times
-from narrowgate.graph.base.approval import Approval
+from narrowgate.graph.base.approval import STATES, Approval
 from narrowgate.graph.base.edges import RENEWAL, Edge
 from narrowgate.graph.base.values import Json, from_json, to_json
 from narrowgate.graph.changes.draft import Draft
 from narrowgate.graph.core.ledger import UnlessWritten
 from narrowgate.graph.store.connection import TENANT, Connection, Row, Statement, upsert
+from narrowgate.graph.store.packing import pack_entry, unpack_entry
 from narrowgate.graph.store.tables import APPROVALS, LEDGER
 
 _ENTRY = (LEDGER.c.tenant == TENANT, LEDGER.c.key == bindparam("entry"))
@@ -19,12 +20,11 @@ _DELETE = Statement(delete(LEDGER).where(*_ENTRY))
 _WRITE, _WRITE_ONCE = upsert(LEDGER, "value"), upsert(LEDGER)
 
 _A = APPROVALS.c
-_APPROVALS = select(_A.state, _A.expires_at, _A.record).where(_A.tenant == TENANT)
-_ALL = Statement(_APPROVALS)
-_IN_STATE = Statement(_APPROVALS.where(_A.state == bindparam("wanted")))
-_ENDED_SINCE = Statement(
-    _APPROVALS.where(_A.state == bindparam("wanted"), _A.expires_at >= bindparam("since"))
-)
+_APPROVALS = select(_A.decision, _A.state, _A.expires_at, _A.record).where(_A.tenant == TENANT)
+_IN_STATE = _APPROVALS.where(_A.state == bindparam("wanted")).limit(bindparam("count"))
+_OLDEST = Statement(_IN_STATE.where(_A.decision > bindparam("past")).order_by(_A.decision))
+_LATEST = Statement(_IN_STATE.where(_A.expires_at >= bindparam("since")).order_by(_A.expires_at.desc()))
+_EVERY = 2**62
 _BY_ID = Statement(_APPROVALS.where(_A.id == bindparam("approval")))
 _PUT = upsert(APPROVALS, "record")
 _STATE = func.coalesce(_A.state, "")  # the bare column would draw PostgreSQL to the index on it
@@ -42,24 +42,27 @@ _SET_STATE = Statement(
 class LedgerStore:
     def __init__(self, connection: Connection, tenant: str) -> None:
         self._connection, self._tenant = connection, tenant
+        self._read_sql, self._write_sql = connection.sql(_READ), connection.sql(_WRITE)
 
     def read(self, key: str) -> Json | None:
-        rows = self._connection.rows(_READ, in_tenant=self._tenant, entry=key)
-        return from_json(rows[0][0]) if rows else None
+        rows = self._connection.fetch(self._read_sql, (self._tenant, key))
+        return unpack_entry(key, rows[0][0]) if rows else None
 
     def write(self, entries: Mapping[str, Json]) -> None:
-        connection, rows = self._connection, dict[Statement, list[Row]]()
-        last, text = None, ""
+        connection, last, text = self._connection, None, ""
+        rows: list[Row] = []
+        unless_written: list[Row] = []
         for key, value in entries.items():
             if value:
-                if value is not last:  # the phrases of a request share one
-                    last, text = value, to_json(value)
-                statement = _WRITE_ONCE if type(value) is UnlessWritten else _WRITE
-                rows.setdefault(statement, []).append((self._tenant, key, text))
+                if value is not last or "status" in value:  # the phrases of a request share one
+                    last, text = value, pack_entry(key, value)
+                (unless_written if type(value) is UnlessWritten else rows).append((self._tenant, key, text))
             else:
                 connection.run(_DELETE, in_tenant=self._tenant, entry=key)
-        for statement, its_rows in rows.items():
-            connection.execute_many(connection.sql(statement), its_rows)
+        if rows:
+            connection.execute_many(self._write_sql, rows)
+        if unless_written:
+            connection.execute_many(connection.sql(_WRITE_ONCE), unless_written)
 
 
 class ApprovalQueue:
@@ -67,19 +70,25 @@ class ApprovalQueue:
         self._connection, self._tenant = connection, tenant
 
     def get(self, approval_id: str) -> Approval | None:
-        return next(iter(self._read(_BY_ID, approval=approval_id)), None)
+        return next(map(_approval, self._rows(_BY_ID, approval=approval_id)), None)
 
-    def in_state(self, state: str | None) -> list[Approval]:
-        found = self._read(_ALL) if state is None else self._read(_IN_STATE, wanted=state)
-        return sorted(found, key=lambda approval: approval.decision_id)
+    def in_state(self, state: str | None, after: str = "", count: int | None = None) -> list[Approval]:
+        """Oldest first, from just past the decision `after`. None is any state, and any count."""
+        rows = [
+            row
+            for each in (STATES if state is None else [state])
+            for row in self._rows(_OLDEST, wanted=each, past=after, count=min(count or _EVERY, _EVERY))
+        ]
+        # One that changed its state between two of the reads is found twice, and the later read stands.
+        return list(map(_approval, sorted({row[0]: row for row in rows}.values())[:count]))
 
-    def ended_since(self, state: str, since: int) -> list[Approval]:
-        found = self._read(_ENDED_SINCE, wanted=state, since=since)
-        return sorted(found, key=lambda approval: approval.decision_id)
+    def ended_since(self, state: str, since: int, most: int) -> list[Approval]:
+        """The last few to end, oldest first."""
+        return list(map(_approval, sorted(self._rows(_LATEST, wanted=state, since=since, count=most))))
 
     def put(self, record: Json) -> None:
         """Add an approval, or replace what reviewers see of it. Its state and end follow its edge."""
-        row = (self._tenant, record["id"], "pending", 0, to_json(record))
+        row = (self._tenant, record["id"], "pending", 0, to_json(record), record["decision_id"])
         self._connection.execute(self._connection.sql(_PUT), row)
 
     def follow(self, draft: Draft) -> None:
@@ -96,9 +105,10 @@ class ApprovalQueue:
             _SET_STATE, in_tenant=self._tenant, approval=approval, new_state=state, new_end=end
         )
 
-    def _read(self, statement: Statement, **values: str | int) -> list[Approval]:
-        rows = self._connection.rows(statement, in_tenant=self._tenant, **values)
-        return [
-            Approval.from_dict(from_json(record) | {"state": state, "expires_at": times.to_text(end)})
-            for state, end, record in rows
-        ]
+    def _rows(self, statement: Statement, **values: str | int) -> list[Row]:
+        return self._connection.rows(statement, in_tenant=self._tenant, **values)
+
+
+def _approval(row: Row) -> Approval:
+    _, state, end, record = row
+    return Approval.from_dict(from_json(record) | {"state": state, "expires_at": times.to_text(end)})

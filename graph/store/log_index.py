@@ -3,20 +3,25 @@
 So a check pays for no index but the one by task, and a record that is committed late is still filed.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 
 from pydantic_core import to_json
 from sqlalchemy import bindparam, delete, func, literal_column, select, text, tuple_, update
 
-from narrowgate.graph.store.connection import TENANT, Statement, upsert
+from narrowgate.graph.store.connection import TENANT, Row, Statement, upsert
 from narrowgate.graph.store.history import History
+from narrowgate.graph.store.ledger import LedgerStore
 from narrowgate.graph.store.log import Entry
-from narrowgate.graph.store.log_reader import HIGHEST, LOWEST, PAGE, Key, Span, in_span
+from narrowgate.graph.store.log_reader import HIGHEST, LOWEST, PAGE, Key, LogReader, Span, in_span
+from narrowgate.graph.store.slices import in_slices
 from narrowgate.graph.store.tables import FILED_LOG, LOG, LOG_TERMS
 
-FILED_AT_ONCE = 1_000  # other writers wait for each batch
+FILED_AT_ONCE = 1_000
+_FILED_IN_A_STEP = 25  # on SQLite, where every tenant's writers wait for a step
 _SWEPT_AT_ONCE = 20_000
+_SWEPT_FOR_EACH = 40  # about five times as many terms as a record has
+_SWEPT = "terms-swept"
 _LAST_CHARACTER = "\U0010ffff"
 
 _L, _T = FILED_LOG.c, LOG_TERMS.c
@@ -90,15 +95,19 @@ class LogIndex:
     def file_some(self, terms_of: Callable[[Entry], Iterable[str]], last: int) -> bool:
         """Files one batch of the records up to the position `last`, and says whether that was all."""
         connection, tenant = self._history.connection, self._history.tenant
-        entries = list(map(Entry._make, self._history.rows(_UNFILED, last=last, count=FILED_AT_ONCE)))
-        rows = [(tenant, _stored(term), e.position, e.stream) for e in entries for term in terms_of(e)]
-        if entries:
-            with connection.lock, connection.transaction(tenant, durable=False):
-                if connection.dialect.name == "postgresql":
-                    connection.execute(_INSERT_ALL, (to_json(rows).decode(),))
-                else:
-                    connection.execute_many(connection.sql(_INSERT), rows)
-                connection.execute_many(connection.sql(_SET_FILED), (entry[:3] for entry in entries))
+        entries = list(map(Entry.of, self._history.rows(_UNFILED, last=last, count=FILED_AT_ONCE)))
+        found = [(e[:3], [(tenant, _stored(t), e.position, e.stream) for t in terms_of(e)]) for e in entries]
+        is_postgres = connection.dialect.name == "postgresql"
+
+        def file(some: Sequence[tuple[Row, list[Row]]]) -> None:
+            rows = [row for _, terms in some for row in terms]
+            if is_postgres:
+                connection.execute(_INSERT_ALL, (to_json(rows).decode(),))
+            else:
+                connection.execute_many(connection.sql(_INSERT), rows)
+            connection.execute_many(connection.sql(_SET_FILED), (key for key, _ in some))
+
+        in_slices(connection, tenant, found, FILED_AT_ONCE if is_postgres else _FILED_IN_A_STEP, file)
         return len(entries) < FILED_AT_ONCE
 
     def keys(self, term: str, span: Span, backwards: bool, page: int = PAGE) -> Iterator[Key]:
@@ -128,13 +137,25 @@ class LogIndex:
         """Some of the records that were edited to be neither filed nor unfiled, which no search finds."""
         return [key for statement in _MISFILED for key in self._history.rows(statement)]
 
-    def sweep(self, before: int) -> None:
-        """Forget the terms of pruned records."""
+    def sweep(self, removed: int) -> None:
+        """Forget the terms of records that have left, which lead nowhere but take room.
+
+        The index is not in the order of time. So it goes round, at a pace set by how many have just left.
+        """
         connection, tenant = self._history.connection, self._history.tenant
-        near, end = ("", LOWEST), (_LAST_CHARACTER, HIGHEST)
-        while near != end:
+        ledger, start, end = LedgerStore(connection, tenant), ("", LOWEST), (_LAST_CHARACTER, HIGHEST)
+        oldest = next(LogReader(self._history).entries(page=1), None)
+        before = oldest.position if oldest else self._history.horizon().removed_before
+        with connection.lock:
+            near, rounds = tuple((ledger.read(_SWEPT) or {}).get("to", start)), 0
+        for _ in range(-(-removed * _SWEPT_FOR_EACH // _SWEPT_AT_ONCE)):
             past = {"term": near[0], "place": near[1]}
             near = next(iter(self._history.rows(_FAR, **past)), end)
-            with connection.lock:
+            with connection.lock, connection.transaction(tenant, durable=False):
                 far = {"far_term": near[0], "far_place": near[1]}
                 connection.run(_SWEEP, in_tenant=tenant, before=before, **past, **far)
+                ledger.write({_SWEPT: {} if near == end else {"to": near}})
+            if near == end:
+                near, rounds = start, rounds + 1
+                if rounds == 2:
+                    return

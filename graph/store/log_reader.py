@@ -2,7 +2,7 @@
 
 import heapq
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from narrowgate.graph.store.log import Entry, read_entry
 from narrowgate.graph.store.tables import EDGES, FILED_LOG, HANDOFF, LOG, NAME_START, STREAMS
 
 Key = tuple[int, str]  # a record's position and stream
+Cuts = dict[str, tuple[int, str]]  # for each stream, the number and hash of the last record that has left
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 PAGE = 256
 _WINDOW = 20_000  # the most rows that one statement of a search passes over
@@ -105,7 +106,7 @@ def _statement(by_task: bool, backwards: bool, what: str) -> Statement:
                 (_L[name] == bindparam(name)) | (bindparam(name, type_=Text) == "")
                 for name in ("kind", "stream")
             ),
-            _L.record.like(bindparam("record"), escape="!"),
+            _L.record.like(bindparam("record"), escape="!") | _L.packed.is_not(None),
         )
     if by_task:  # the filed and the unfiled, in one statement, as a record may be filed between two
         halves = (query.where(_L.filed == literal_column(n), _L.task == bindparam("task")) for n in "01")
@@ -167,7 +168,10 @@ class LogReader:
         self, span: Span, task: int | None, what: str, page: int, tests: dict[str, Any]
     ) -> Iterator[Entry]:
         while rows := self._read(span, task, what, count=page, skip=0, **tests):
-            yield from map(Entry._make, rows)
+            for row in rows:
+                entry = Entry.of(row)
+                if row[-1] is None or tests.get("holding", "") in entry.record:  # SQL cannot see into it
+                    yield entry
             if len(rows) < page:
                 return
             span = span.split((rows[-1][1], rows[-1][2]), self._backwards)[1]
@@ -184,20 +188,37 @@ def so_far(history: History) -> Span:
     return WHOLE_LOG.split(key_of(last), False)[0] if last else Span(high=WHOLE_LOG.low)
 
 
-def whole_streams(history: History, marks: dict[str, Mark]) -> Iterator[Entry]:
-    """Every record, each stream in its order, though writers go on meanwhile.
+def whole_streams(
+    history: History, read: Mapping[str, tuple[int, int]], marks: dict[str, Mark] | None = None
+) -> Iterator[Entry]:
+    """Every record past the number and position in `read`, each stream in its order, though writers go on.
 
     A slow writer may commit records behind the reader. Its next record shows the gap, which is then filled.
+    With `marks`, it begins at the latest position that was read, and a stream's mark shows a gap too.
     """
     reader, back = LogReader(history), LogReader(history, backwards=True)
-    reached = {stream: (mark.pruned_seq or 0, LOWEST) for stream, mark in marks.items()}
-    for entry in reader.entries(so_far(history)):
-        stream = entry.stream
-        seq, position = reached.get(stream, (0, LOWEST))
+    span, reached = so_far(history), dict[str, tuple[int, int]]()
+    if marks is not None:
+        span = Span((max((position for _, position in read.values()), default=LOWEST), ""), span.high)
+
+    def last_of(stream: str) -> tuple[int, int]:
+        return reached.get(stream) or read.get(stream, (0, LOWEST))
+
+    def missed(stream: str, end: Key) -> Iterator[Entry]:
+        seq, position = last_of(stream)
+        gap, sieve = Span((position + 1, ""), end), LogSieve(stream=stream)
+        if first := next((e for e in back.entries(gap, sieve) if e.seq == seq + 1), None):
+            yield from reader.entries(Span(key_of(first), gap.high), sieve)
+
+    for entry in reader.entries(span):
         if type(entry.seq) is int:
+            seq, position = last_of(entry.stream)
+            if entry.position <= position:
+                continue
             if entry.seq > seq + 1:
-                gap, sieve = Span((position + 1, ""), key_of(entry)), LogSieve(stream=stream)
-                if first := next((e for e in back.entries(gap, sieve) if e.seq == seq + 1), None):
-                    yield from reader.entries(Span(key_of(first), gap.high), sieve)
-            reached[stream] = entry.seq, entry.position
+                yield from missed(entry.stream, key_of(entry))
+            reached[entry.stream] = entry.seq, entry.position
         yield entry
+    for stream, mark in marks.items() if marks else ():
+        if mark.seq > last_of(stream)[0]:
+            yield from missed(stream, span.low)

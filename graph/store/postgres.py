@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from typing import Any, cast
 
 import psycopg
@@ -16,6 +17,7 @@ from narrowgate.graph.store import schema
 from narrowgate.graph.store.connection import Connection, Row
 from narrowgate.graph.store.postgres_pool import POOL_SIZE, Pool, Session
 
+_ROWS_AT_ONCE = 1_000
 _MIGRATION_LOCK = ""  # no tenant has this name
 
 
@@ -26,7 +28,7 @@ class PostgresConnection(Connection):
 
     def __init__(self, url: str, create: bool) -> None:
         super().__init__()
-        self._pool = Pool.join(url)
+        self._url, self._pool = url, Pool.join(url)
         self._where = f"the store {self._pool.name}"
         self._held: sqlalchemy.PoolProxiedConnection | None = None  # during a transaction
         try:
@@ -55,7 +57,12 @@ class PostgresConnection(Connection):
 
     def fetch(self, sql: str, values: Sequence[Any]) -> list[Row]:
         with self._session() as session:
-            return session.execute(sql, values).fetchall()
+            cursor = session.execute(sql, values)
+            # In pieces, since no other thread runs while the driver makes rows.
+            rows = cursor.fetchmany(_ROWS_AT_ONCE)
+            while len(rows) >= _ROWS_AT_ONCE and (more := cursor.fetchmany(_ROWS_AT_ONCE)):
+                rows += more
+            return rows
 
     def execute(self, sql: str, values: Sequence[Any]) -> int:
         with self._session() as session:
@@ -66,8 +73,13 @@ class PostgresConnection(Connection):
             return session.execute(sql, values).rowcount if self.epoch == epoch else 0
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        rest = iter(rows)
+        first = list(islice(rest, 2))
         with self._session() as session:
-            session.cursor().executemany(sql, rows)
+            if len(first) == 1:  # a pipeline pays only for several
+                session.execute(sql, first[0])
+            else:
+                session.cursor().executemany(sql, chain(first, rest))
 
     def copy_into(self, table: sqlalchemy.Table, rows: Iterable[Row]) -> int:
         """For use inside a transaction. Returns how many rows there were."""
@@ -84,14 +96,16 @@ class PostgresConnection(Connection):
     def begin(self, tenant: str | None, durable: bool) -> None:
         if self._held is not None:
             raise Unavailable(f"{self._where} is already in a transaction")
-        steps = ["BEGIN"]
-        if durable:
-            steps.append("SET LOCAL synchronous_commit = on")
+        steps = ["SET LOCAL synchronous_commit = on"] if durable else []
         if tenant is not None:
             steps.append(_lock_statement(tenant))
         self._held = self._borrow()
         with self._session() as session:
-            session.execute("; ".join(steps), prepare=False)
+            self._begin(session, steps)
+
+    def _begin(self, session: Session, steps: list[str]) -> None:
+        self._pool.begin(session, steps)
+        self.epoch = self._pool.backends_met
 
     def lock_tenant(self, tenant: str) -> None:
         """For a transaction that writes to several."""
@@ -122,6 +136,15 @@ class PostgresConnection(Connection):
             self._state = "is closed"
             self._pool.leave()
 
+    def another(self) -> Connection:
+        if self._state:
+            raise Unavailable(f"{self._where} {self._state}")
+        return PostgresConnection(self._url, create=False)
+
+    def after_fork(self) -> None:
+        super().after_fork()
+        self._held = None  # the parent's
+
     def _borrow(self) -> sqlalchemy.PoolProxiedConnection:
         if self._state:
             raise Unavailable(f"{self._where} {self._state}")
@@ -131,15 +154,21 @@ class PostgresConnection(Connection):
             raise Unavailable(f"{self._where} is busy: all {POOL_SIZE} connections are in use") from None
         except (psycopg.Error, sqlalchemy.exc.InvalidRequestError) as error:
             raise self._failure(error) from None
-        self.epoch = self._pool.opened
+        self.epoch = self._pool.backends_met
         return borrowed
 
     @contextmanager
     def _session(self) -> Iterator[Session]:
-        held = None if self._state else self._held
+        held = self._held
         borrowed = held or self._borrow()
         try:
-            yield cast(Session, borrowed.dbapi_connection)
+            session = cast(Session, borrowed.dbapi_connection)
+            if held is None and session.is_behind_pooler:  # there, only a transaction can have settings
+                self._begin(session, [])
+                yield session
+                session.commit()
+            else:
+                yield session
         except (psycopg.Error, sqlalchemy.exc.DBAPIError) as error:
             # Without its cause, whose detail may quote a row.
             raise self._failure(getattr(error, "orig", error)) from None

@@ -21,6 +21,7 @@ STATEMENT_SECONDS = 60
 ANSWER_SECONDS = STATEMENT_SECONDS + 5  # for a server too stuck to enforce its own timeout
 _IDLE_TRANSACTION_SECONDS = 600  # a large load does its thinking inside its transaction
 _TRUSTED_IDLE_SECONDS = 1
+_BACKENDS_REMEMBERED = 1_000
 
 _URL_DEFAULTS = {
     "application_name": "narrowgate",
@@ -31,13 +32,13 @@ _URL_DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 10_000,
 }
+_BACKEND = "SELECT pg_backend_pid(), pg_postmaster_start_time()::text"
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 def _settings() -> dict[str, object]:
     return {
-        # After waiting for a tenant's lock, a writer must see what the last one committed.
-        "default_transaction_isolation": "read committed",
+        "default_transaction_isolation": "read committed",  # for a statement outside a transaction
         "synchronous_commit": "off",  # a durable transaction turns it on for itself
         "lock_timeout": round(limits.LOCK_WAIT_SECONDS * 1000),
         "statement_timeout": round(STATEMENT_SECONDS * 1000),
@@ -52,8 +53,14 @@ def _settings() -> dict[str, object]:
     }
 
 
+def _set(command: str) -> str:
+    return "; ".join(f"{command} {name} = '{value}'" for name, value in _settings().items())
+
+
 class Session(psycopg.Connection[tuple[Any, ...]]):
     last_used = 0.0
+    # A pooler may give each transaction another server process, which other programs use in between.
+    is_behind_pooler = False
 
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
         seconds, started = timeout or ANSWER_SECONDS, time.monotonic()
@@ -84,7 +91,9 @@ class Pool:
 
     def __init__(self, url: str) -> None:
         self._url, self._options = url, _parse_url(url)
-        self.opened = 0  # sessions, ever. A server that restarted can only be reached by a new one.
+        # The server processes that were ever met. A server that restarted has only new ones.
+        self.backends_met = 0
+        self._backends: set[tuple[Any, ...]] = set()
         self._users = 0
         self._outage = 0.0, ""
         self._sessions: weakref.WeakSet[Session] = weakref.WeakSet()
@@ -97,7 +106,26 @@ class Pool:
             reset_on_return=None,
         )
         sqlalchemy.event.listen(self._pool, "checkout", _replace_if_dead)
-        self.borrow = self._pool.connect
+
+    def borrow(self) -> sqlalchemy.PoolProxiedConnection:
+        return self._pool.connect()
+
+    def begin(self, session: Session, steps: list[str]) -> None:
+        """Start a transaction with these statements, in one round trip."""
+        # After waiting for a tenant's lock, a writer must see what the last one committed.
+        begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
+        if not session.is_behind_pooler:
+            session.execute("; ".join([begin, *steps]), prepare=False)
+            return
+        # READ WRITE fails on a replica, to which the pooler may have been switched since we connected.
+        script = [f"{begin} READ WRITE", _set("SET LOCAL"), *steps, _BACKEND]
+        (backend,) = session.execute("; ".join(script)).set_result(-1).fetchall()
+        if backend not in self._backends:
+            with _lock:
+                if len(self._backends) >= _BACKENDS_REMEMBERED:
+                    self._backends.clear()
+                self.backends_met += 1
+                self._backends.add(backend)
 
     @property
     def name(self) -> str:
@@ -132,15 +160,29 @@ class Pool:
             self._outage = now + (now - started) / 2, str(error)
             raise
         try:
-            session.execute("; ".join(f"SET {name} = '{value}'" for name, value in _settings().items()))
+            # A pooler makes up the process id that it announces, since it has no one process to name.
+            ((process, _),) = session.execute(_BACKEND).fetchall()
+            if process == session.info.backend_pid:
+                session.execute(_set("SET"))
+            else:
+                session.is_behind_pooler, session.prepare_threshold = True, None
         except BaseException:
             session.close()
             raise
         session.last_used = time.monotonic()
         with _lock:
-            self.opened += 1
+            self.backends_met += 1
             self._sessions.add(session)
         return session
+
+    def _after_fork(self) -> None:
+        """A child must not speak on its parent's sockets, nor keep them and their locks after it dies."""
+        with open(os.devnull, "r+b") as nowhere:
+            for session in self._sessions:
+                if not session.closed:
+                    os.dup2(nowhere.fileno(), session.fileno(), inheritable=False)
+        _inherited.extend(self._sessions)
+        self._sessions, self._pool = weakref.WeakSet(), self._pool.recreate()
 
 
 def _replace_if_dead(session: Session, *_: object) -> None:
@@ -168,20 +210,14 @@ def _parse_url(url: str) -> dict[str, Any]:
 
 _pools: dict[str, Pool] = {}
 _lock = threading.Lock()
-_inherited: list[Pool] = []
+_inherited: list[Session] = []  # kept, as psycopg warns of a session that is dropped unclosed
 
 
 def _after_fork() -> None:
-    """A child must not speak on its parent's sockets, nor keep them, and their locks, open after it dies."""
     global _lock
     _lock = threading.Lock()
-    with open(os.devnull, "r+b") as nowhere:
-        for pool in _pools.values():
-            for session in pool._sessions:
-                if not session.closed:
-                    os.dup2(nowhere.fileno(), session.fileno(), inheritable=False)
-    _inherited.extend(_pools.values())
-    _pools.clear()
+    for pool in _pools.values():
+        pool._after_fork()
 
 
 if hasattr(os, "register_at_fork"):

@@ -10,13 +10,16 @@ from sqlalchemy import Table, bindparam, select, tuple_, union
 from narrowgate.graph.base import times
 from narrowgate.graph.base.edges import Edge
 from narrowgate.graph.store.connection import TENANT, Connection, Row, Statement
-from narrowgate.graph.store.history import History, Stamp
+from narrowgate.graph.store.history import History, Stamp, edge_of
 from narrowgate.graph.store.log_reader import HIGHEST, LOWEST, PAGE
 from narrowgate.graph.store.tables import EDGES, REVISIONS, TENANTS
 
 _E = EDGES.c
 _TENANTS = Statement(union(select(TENANTS.c.tenant), select(REVISIONS.c.tenant).distinct()))
-_ADDED_IN = Statement(select(_E.added).where(_E.tenant == TENANT, _E.id == bindparam("edge")))
+# Of the next edge, as this one may have been archived.
+_ADDED_IN = Statement(
+    select(_E.added).where(_E.tenant == TENANT, _E.id >= bindparam("edge")).order_by(_E.id).limit(1)
+)
 _BY_END = Statement(
     select(EDGES)
     .where(
@@ -42,7 +45,7 @@ class StoredEdge(NamedTuple):
 
     @classmethod
     def of(cls, row: Row) -> "StoredEdge":
-        return cls(Edge(*row[1:-3]), *row[-3:])
+        return cls(edge_of(row[1:11], row[14]), *row[11:14])
 
 
 class Revision(NamedTuple):
@@ -77,10 +80,10 @@ class RevisionReader:
         """The edges that these revisions ended, by revision and then by id."""
         end, edge = first, 0
         while rows := self._history.rows(_BY_END, end=end, edge=edge, until=last, count=PAGE):
-            yield from map(StoredEdge.of, rows)
+            yield from (page := list(map(StoredEdge.of, rows)))
             if len(rows) < PAGE:
                 return
-            end, edge = rows[-1][-2], rows[-1][1]
+            end, edge = page[-1].ended, page[-1].edge.id
 
     def last_edge(self, revision: int, near: int = 0) -> int:
         """The id of the last edge that was added by then. The search widens from `near`."""

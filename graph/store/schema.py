@@ -10,7 +10,7 @@ import sqlalchemy
 from narrowgate.graph.base.errors import Unavailable
 from narrowgate.graph.store.connection import Connection
 
-VERSION = "0002"
+VERSION = "0003"
 VERSION_TABLE = "narrowgate_version"
 _alembic_lock = threading.Lock()  # Alembic keeps the running migration in module globals
 

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import bindparam, select
 
 from narrowgate.graph.base import times
-from narrowgate.graph.base.digests import keyed_digest
+from narrowgate.graph.base.digests import Digest, keyed_digest
 from narrowgate.graph.store.connection import TENANT, Connection, Statement, upsert
 from narrowgate.graph.store.tables import EDGES, SECRETS
 
@@ -38,27 +38,27 @@ class TenantDigest:
 
     def __init__(self, connection: Connection, tenant: str) -> None:
         self._connection, self._tenant = connection, tenant
-        self._key: bytes | None = None
+        self._key: Digest | None = None
         self._epoch = connection.epoch
 
     def __call__(self, value: Any) -> str:
         key = self._key
         if key is None or self._epoch != self._connection.epoch:
             key = self._read_key()
-        return keyed_digest(key, value)
+        return key(value)
 
     def forget_key(self) -> None:
         """For when the write that made it may have been rolled back or lost."""
         self._key = None
 
-    def _read_key(self) -> bytes:
+    def _read_key(self) -> Digest:
         connection = self._connection
         with connection.lock:
             while (stored := read_secret(connection, self._tenant, _DIGEST_KEY)) is None:
                 # Of several processes, the first to write wins.
                 row = self._tenant, _DIGEST_KEY, secrets.token_hex(32)
                 connection.execute(connection.sql(_WRITE_ONCE), row)
-            self._key, self._epoch = bytes.fromhex(stored), connection.epoch
+            self._key, self._epoch = keyed_digest(bytes.fromhex(stored)), connection.epoch
             return self._key
 
 

@@ -5,27 +5,37 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import sqlalchemy
 from sqlalchemy.dialects import sqlite
 
 from narrowgate.graph.base import limits
 from narrowgate.graph.base.errors import Unavailable
-from narrowgate.graph.store import schema
+from narrowgate.graph.store import checkpoints, schema
 from narrowgate.graph.store.connection import Connection, Row, Statement
+from narrowgate.graph.store.turns import Turns, is_busy
 
-OPEN_FILES = 64  # connections that keep their file open between calls
-_SETTINGS = "PRAGMA synchronous=NORMAL; PRAGMA fullfsync=ON; PRAGMA cache_size=-32000"
+T = TypeVar("T")
+
+OPEN_FILES = 48  # connections that keep their file open between calls
+_FORKED_IN_USE = "was in use when this process forked; fork between calls"
+# With no busy timeout, since `Turns` does the waiting.
+_SETTINGS = f"""
+PRAGMA synchronous=NORMAL; PRAGMA fullfsync=ON; PRAGMA cache_size=-32000; PRAGMA busy_timeout=0;
+PRAGMA wal_autocheckpoint={checkpoints.LOG_PAGES}; PRAGMA journal_size_limit={checkpoints.LOG_BYTES}
+"""
 
 # Closing any descriptor of a file drops all of the process's locks on it, so threads open files in turn.
 _opening = threading.RLock()
 _open_files: "weakref.WeakKeyDictionary[SqliteConnection, None]" = weakref.WeakKeyDictionary()
-_inherited: dict[Path, list[sqlite3.Connection]] = {}
+_in_memory: "weakref.WeakKeyDictionary[SqliteConnection, None]" = weakref.WeakKeyDictionary()
+_inherited: dict[str, list[sqlite3.Connection]] = {}
+_held_for_fork = ExitStack()
 
 
 class SqliteConnection(Connection):
@@ -38,13 +48,15 @@ class SqliteConnection(Connection):
         self.is_memory = path is None
         self._path = None if path is None else Path(path).expanduser().absolute()
         self._where = "the store in memory" if path is None else f"the store {path}"
-        self._is_durable = False
+        self._is_syncing = False  # left on after a durable commit, until a write needs it off
         self._awake: sqlite3.Connection | None = None
+        self._turns: Turns | None = None  # while a file is open
+        self._checkpoints = None if self._path is None else checkpoints.Checkpoints.of(self._path)
         if self._path is not None and not create and not os.path.exists(self._path):
             raise Unavailable(f"there is no store at {path}; `narrowgate load FILE` creates one")
         try:
             if self._path is None:
-                self._awake = self._open_memory()
+                self._awake, _in_memory[self] = self._open_memory(), None
             else:
                 self._open_file(self._path, create)
         except (sqlite3.Error, sqlalchemy.exc.DBAPIError) as error:
@@ -55,9 +67,26 @@ class SqliteConnection(Connection):
         if self._awake is None:
             if self._state or self._path is None:
                 raise self._failure(None)
-            self._open_file(self._path, create=False)
+            if not self._take_over_file():
+                self._open_file(self._path, create=False)
             self.epoch += 1  # a backup may have taken the file's place
         return cast(sqlite3.Connection, self._awake)
+
+    def _take_over_file(self) -> bool:
+        """From an idle one that would have to close it to make room. Opening it costs twenty checks."""
+        with _opening:
+            for other in _oldest_first(_open_files) if len(_open_files) >= OPEN_FILES else ():
+                if other._path == self._path and other.lock.acquire(blocking=False):
+                    try:
+                        if other._awake is not None and not other._awake.in_transaction:
+                            self._awake, other._awake = other._awake, None
+                            self._turns, other._turns = other._turns, None
+                            self._is_syncing = other._is_syncing
+                            _open_files[self] = _open_files.pop(other, None)
+                            return True
+                    finally:
+                        other.lock.release()
+        return False
 
     def _rest(self, patience: float) -> None:
         """Does nothing to a connection that stays in use."""
@@ -72,7 +101,17 @@ class SqliteConnection(Connection):
         raw, self._awake = self._awake, None
         _open_files.pop(self, None)
         if raw is not None:
+            if self._checkpoints is not None:
+                self._checkpoints.settle()
             raw.close()
+        if self._turns is not None:
+            self._turns.close()
+
+    def after_fork(self) -> None:
+        super().after_fork()
+        if self.is_memory and self.was_cut_off:  # it may be half changed, and there is nothing to load
+            _inherited.setdefault("", []).extend(filter(None, [self._awake]))
+            self._awake, self._state = None, _FORKED_IN_USE
 
     def _open_memory(self) -> sqlite3.Connection:
         raw = _connect(":memory:")
@@ -84,14 +123,15 @@ class SqliteConnection(Connection):
 
     def _open_file(self, path: Path, create: bool) -> None:
         with _opening:
-            if path.resolve() in _inherited:
-                raise Unavailable(f"{self._where} was in use when this process forked; fork between calls")
+            if os.path.realpath(path) in _inherited:
+                raise Unavailable(f"{self._where} {_FORKED_IN_USE}")
             if create:
                 # The store holds signing keys and the arguments of calls. SQLite reports any failure.
                 with suppress(OSError):
                     os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
             _make_room()
-            self._awake = _connect(f"{path.as_uri()}?mode=rw")
+            self._awake, self._turns = _connect(f"{path.as_uri()}?mode=rw"), Turns(path)
+            self._is_syncing = False
             try:
                 tables = self.fetch("SELECT name FROM sqlite_master WHERE type = 'table'", ())
                 if schema.needs_migration(self, [name for (name,) in tables], create, self._where):
@@ -105,9 +145,26 @@ class SqliteConnection(Connection):
 
     def fetch(self, sql: str, values: Sequence[Any]) -> list[Row]:
         try:
-            return self._raw.execute(sql, values).fetchall()
+            return (self._awake or self._raw).execute(sql, values).fetchall()
+        except sqlite3.Error as error:
+            return self._if_busy(error, lambda: self._raw.execute(sql, values).fetchall())
+
+    def _if_busy(self, error: sqlite3.Error, attempt: Callable[[], T]) -> T:
+        """A lone statement waits for a turn only once it has found the file busy."""
+        if not is_busy(error):
+            raise self._failure(error) from error
+        return self._in_turn(attempt)
+
+    def _in_turn(self, attempt: Callable[[], T]) -> T:
+        """If it begins a transaction, the turn lasts until that ends."""
+        raw, turns = self._awake or self._raw, self._turns
+        try:
+            return attempt() if turns is None else turns.take(attempt, limits.LOCK_WAIT_SECONDS)
         except sqlite3.Error as error:
             raise self._failure(error) from error
+        finally:
+            if turns is not None and not raw.in_transaction:
+                turns.end()
 
     def stream(self, statement: Statement) -> Iterator[Row]:
         try:
@@ -125,47 +182,94 @@ class SqliteConnection(Connection):
             self.rollback()
 
     def execute(self, sql: str, values: Sequence[Any]) -> int:
+        raw = self._awake or self._raw
+        if self._is_syncing and not raw.in_transaction:
+            self._sync_commits(False)
         try:
-            return self._raw.execute(sql, values).rowcount
+            changed = raw.execute(sql, values).rowcount
         except sqlite3.Error as error:
-            raise self._failure(error) from error
+            changed = self._if_busy(error, lambda: raw.execute(sql, values).rowcount)
+        if changed > 0 and self._checkpoints is not None:
+            self._checkpoints.wrote(changed)
+        return changed
 
     def execute_in_epoch(self, sql: str, values: Sequence[Any], epoch: int) -> int:
         return self.execute(sql, values) if self._awake is not None and self.epoch == epoch else 0
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        raw = self._awake or self._raw
+        if not raw.in_transaction:
+            with self.transaction(None, durable=False):
+                self.execute_many(sql, rows)
+            return
         try:
-            self._raw.executemany(sql, rows)
+            changed = raw.executemany(sql, rows).rowcount
         except sqlite3.Error as error:
             raise self._failure(error) from error
+        if changed > 0 and self._checkpoints is not None:
+            self._checkpoints.wrote(changed)
 
     def begin(self, tenant: str | None, durable: bool) -> None:
-        if durable:
-            self._is_durable = True
-            self.execute("PRAGMA synchronous=FULL", ())
-        self.execute("BEGIN IMMEDIATE", ())
+        raw = self._awake or self._raw  # first, since a file that is opened again does not sync
+        if durable != self._is_syncing:
+            self._sync_commits(durable)
+        self._in_turn(lambda: raw.execute("BEGIN IMMEDIATE"))
+        if tenant is not None and self._turns is not None and self._turns.is_reserved(tenant):
+            self._outwait_reservation(self._turns, tenant)
+
+    def _outwait_reservation(self, turns: Turns, tenant: str) -> None:
+        deadline = time.monotonic() + limits.LOCK_WAIT_SECONDS
+        while turns.is_reserved(tenant):
+            self.rollback()
+            if not turns.wait_for(tenant, deadline):
+                raise self._failure("the tenant is locked by a load")
+            self._in_turn(lambda: self._raw.execute("BEGIN IMMEDIATE"))
+
+    @contextmanager
+    def reserved(self, tenant: str) -> Iterator[bool]:
+        with self.transaction(tenant, durable=False):  # so whoever was writing to the tenant has finished
+            turns = self._turns
+            is_reserved = turns is not None and turns.reserve(tenant)
+        try:
+            yield is_reserved
+        finally:
+            if turns is not None and is_reserved:
+                turns.release(tenant)
+
+    def is_wanted(self) -> bool:
+        return self._turns is not None and self._turns.is_wanted()
+
+    def _sync_commits(self, is_on: bool) -> None:
+        self._is_syncing = False  # if this is interrupted, the next durable commit asks again
+        self.execute("PRAGMA synchronous=FULL" if is_on else "PRAGMA synchronous=NORMAL", ())
+        self._is_syncing = is_on
 
     def commit(self) -> None:
         self.execute("COMMIT", ())
-        self._stop_syncing()
+        self._after_transaction()
 
     def rollback(self) -> None:
         if self._awake is not None:
             with suppress(sqlite3.Error):
                 self._awake.rollback()
-        self._stop_syncing()
+        self._after_transaction()
 
-    def _stop_syncing(self) -> None:
-        if self._is_durable:
-            self._is_durable = False
-            with suppress(sqlite3.Error, Unavailable):
-                self._raw.execute("PRAGMA synchronous=NORMAL")
+    def _after_transaction(self) -> None:
+        if self._turns is not None:
+            self._turns.end()
 
     def close(self) -> None:
         self._state = "is closed"
         self._close_file()
 
+    def another(self) -> Connection:
+        if self._state:
+            raise self._failure(None)
+        return self if self._path is None else SqliteConnection(str(self._path), create=False)
+
     def _failure(self, error: object) -> Unavailable:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_IOERR_SHMSIZE:  # worded as an I/O error
+            error = "its disk is full, and has no room for the -shm file; free 50 MB there"
         return Unavailable(f"{self._where} {self._state or f'cannot be used: {error}'}")
 
 
@@ -175,14 +279,14 @@ def _connect(target: str) -> sqlite3.Connection:
     )
 
 
-def _oldest_first() -> list[SqliteConnection]:
+def _oldest_first(these: "weakref.WeakKeyDictionary[SqliteConnection, None]") -> list[SqliteConnection]:
     """A copy made in one step, as other threads may close theirs meanwhile."""
-    return [connection for reference in _open_files.keyrefs() if (connection := reference())]
+    return [connection for reference in these.keyrefs() if (connection := reference())]
 
 
 def _make_room() -> None:
-    """Each open store takes two of the process's descriptors, and a service has one for each tenant."""
-    for connection in _oldest_first():
+    """Each open store takes three of the process's descriptors, and a service has one for each tenant."""
+    for connection in _oldest_first(_open_files):
         if len(_open_files) < OPEN_FILES:
             return
         connection._rest(patience=0)
@@ -222,20 +326,28 @@ def _before_fork() -> None:
     then even a new connection of its own could write to a log that another process had deleted.
     """
     _opening.acquire()
-    for connection in _oldest_first():
+    checkpoints.stop_for_fork()
+    for connection in _oldest_first(_open_files):
         connection._rest(limits.LOCK_WAIT_SECONDS)
+    for connection in _oldest_first(_in_memory):  # so that each is copied between two calls
+        if connection.lock.acquire(timeout=limits.LOCK_WAIT_SECONDS):
+            _held_for_fork.callback(connection.lock.release)
 
 
 def _after_fork_in_child() -> None:
     for connection in _open_files:  # those that were busy: the child may neither use nor close them
         assert connection._path is not None
-        _inherited.setdefault(connection._path.resolve(), []).append(connection._raw)
+        _inherited.setdefault(os.path.realpath(connection._path), []).append(connection._raw)
         connection._awake = None
     _open_files.clear()
+    _after_fork()
+
+
+def _after_fork() -> None:
+    _held_for_fork.close()
+    checkpoints.resume_after_fork()
     _opening.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=_opening.release, after_in_child=_after_fork_in_child
-    )
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child)

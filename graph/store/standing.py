@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, func, select, text, tuple_
 
 from narrowgate.graph.base import times
 from narrowgate.graph.store.connection import TENANT, Statement
-from narrowgate.graph.store.history import History
+from narrowgate.graph.store.history import NOT_STAGED, History
 from narrowgate.graph.store.log_reader import HIGHEST, LOWEST, PAGE
 from narrowgate.graph.store.revision_reader import StoredEdge
 from narrowgate.graph.store.tables import EDGES, REVISIONS, STANDING
@@ -37,17 +37,19 @@ def standing(*relations: str) -> str:
 def _latest(test: str) -> Statement:
     below = tuple_(_E.ended, _E.id) < tuple_(bindparam("end"), bindparam("edge"))
     query = select(EDGES).where(_E.tenant == TENANT, text(test), below, _E.ended >= bindparam("since"))
-    return Statement(query.order_by(_E.ended.desc(), _E.id.desc()).limit(bindparam("count")))
+    return Statement(
+        query.where(NOT_STAGED).order_by(_E.ended.desc(), _E.id.desc()).limit(bindparam("count"))
+    )
 
 
 def by_end(history: History, test: str, first: int, below: tuple[int, int]) -> Iterator[StoredEdge]:
     """Those that ended in the revision `first` or later, and come before `below`: a revision and an id."""
     end, edge = below
     while rows := history.rows(_latest(test), end=end, edge=edge, since=first, count=PAGE):
-        yield from map(StoredEdge.of, rows)
+        yield from (page := list(map(StoredEdge.of, rows)))
         if len(rows) < PAGE:
             return
-        end, edge = rows[-1][-2], rows[-1][1]
+        end, edge = page[-1].ended, page[-1].edge.id
 
 
 def revisions_around(history: History, since: int | None, until: int | None) -> tuple[int, int]:

@@ -5,7 +5,7 @@ A change here needs a migration in migrations/versions, and a new `schema.VERSIO
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Index, MetaData, Table, Text, text
+from sqlalchemy import BigInteger, Column, Index, LargeBinary, MetaData, Table, Text, text
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
@@ -113,6 +113,7 @@ class EdgeRow(Row, table=True):
     key: str = _text()
     ended: int = _integer()  # times.NEVER while the edge is live
     ended_by: str | None = _text()
+    packed: bytes | None = Field(sa_type=LargeBinary)  # in place of `data`: see packing.py
 
 
 class LogRow(Row, table=True):
@@ -132,6 +133,7 @@ class LogRow(Row, table=True):
     hash: str = _text()
     # 1 once its terms are in log_terms. It is no part of the record, and no hash covers it.
     filed: int = Field(sa_type=BigInteger, sa_column_kwargs={"server_default": text("0")})
+    packed: bytes | None = Field(sa_type=LargeBinary)  # in place of `record` and `hash`: see packing.py
 
 
 class LogTermRow(Row, table=True):
@@ -170,12 +172,17 @@ class LedgerRow(Row, table=True):
 
 class ApprovalRow(Row, table=True):
     __tablename__ = "approvals"
-    __table_args__ = (_index("approvals_by_state", "state", "expires_at"), _CLUSTERED)
+    __table_args__ = (
+        _index("approvals_by_state", "state", "expires_at"),
+        _index("approvals_by_age", "state", "decision"),
+        _CLUSTERED,
+    )
 
     id: str = _text(primary_key=True)
     state: str = _text()
     expires_at: int = _integer()
     record: str = _text()
+    decision: str | None = _text()  # the id of the one that asked for it, which rises with time
 
 
 class OutboxRow(Row, table=True):
@@ -212,6 +219,10 @@ LOG_TERMS = METADATA.tables["log_terms"]
 LOG = Table(
     "log",
     MetaData(),
-    *(Column(c.name, c.type, primary_key=c.primary_key, nullable=False) for c in FILED_LOG.c[:-1]),
+    *(
+        Column(c.name, c.type, primary_key=c.primary_key, nullable=c.nullable)
+        for c in FILED_LOG.c
+        if c.name != "filed"
+    ),
 )
 ALL_TABLES: list[Table] = METADATA.sorted_tables

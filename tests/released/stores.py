@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from narrowgate import Gate, Refused
+from narrowgate.graph.identity.tokens import signing_edge
 from narrowgate.graph.store import schema
 from tests.support.shared_data import ROOT
 
@@ -66,7 +67,8 @@ def read_everything(gate):
     log, changes = gate.log(limit=1000).to_dict(), gate.changes(limit=1000).to_dict()
     listings = [gate.tasks(), gate.approvals(None), gate.bundles(), gate.keys(), gate.credential_bindings()]
     listed = [[item.to_dict() for item in listing] for listing in listings]
-    return json.loads(json.dumps({"log": log, "changes": changes, "listed": listed, "jwks": gate.jwks()}))
+    jwks = gate.jwks() if signing_edge(gate._engine.graph) else {"keys": []}  # asking would make a first key
+    return json.loads(json.dumps({"log": log, "changes": changes, "listed": listed, "jwks": jwks}))
 
 
 def main():

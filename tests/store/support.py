@@ -8,8 +8,12 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import select
 
 from narrowgate import Gate
+from narrowgate.graph.base.values import to_json
 from narrowgate.graph.store.connection import TENANT, Statement, connect
+from narrowgate.graph.store.history import list_tenants
 from narrowgate.graph.store.log import Entry
+from narrowgate.graph.store.packing import unpack_entry
+from narrowgate.graph.store.revision_reader import StoredEdge
 from narrowgate.graph.store.tables import ALL_TABLES, LOG
 
 FORK = multiprocessing.get_context("fork")
@@ -102,15 +106,30 @@ def in_processes(work, count=1, patience=PATIENCE):
 
 
 def rows_of(url, tenant="acme"):
-    """Each table's rows, in the order of its key. The log is read last, so it reaches every mark."""
+    """Each table's rows, unpacked, in the order of its key. The log is read last, to reach every mark."""
     with closing(connect(url, create=False)) as connection, connection.transaction(tenant, durable=False):
-        return {
+        rows = {
             table.name: connection.rows(
                 Statement(select(table).where(table.c.tenant == TENANT).order_by(*table.primary_key)),
                 in_tenant=tenant,
             )
             for table in sorted(ALL_TABLES, key=lambda table: table.name == "log")
         }
+    rows["log"] = [(*Entry.of((*row[:9], row[10])), row[9]) for row in rows["log"]]
+    rows["edges"] = [(tenant, *edge, *rest) for edge, *rest in map(StoredEdge.of, rows["edges"])]
+    rows["ledger"] = [(tenant, key, to_json(unpack_entry(key, value))) for _, key, value in rows["ledger"]]
+    return rows
+
+
+def all_stored_in(folder, pattern="*"):
+    """The bytes of a folder's files, and what is packed in its stores, which their bytes do not show."""
+    files = [file for file in folder.glob(pattern) if file.is_file()]
+    found = [file.read_bytes() for file in files]
+    for store in (str(file) for file in files if file.suffix == ".db"):
+        with closing(connect(store, create=False)) as connection:
+            tenants = list_tenants(connection)
+        found += [str(rows_of(store, tenant)).encode() for tenant in tenants]
+    return b"".join(found)
 
 
 def assert_undamaged(url, tenant="acme"):
@@ -133,4 +152,5 @@ def logged(rows):
 def log_of(gate):
     """The records that are in a gate's store now, by id."""
     with gate._connection.lock:
-        return logged({"log": gate._connection.rows(Statement(select(LOG).order_by(LOG.c.position)))})
+        rows = gate._connection.rows(Statement(select(LOG).order_by(LOG.c.position)))
+    return {entry.id: entry for entry in map(Entry.of, rows)}

@@ -201,20 +201,6 @@ def test_checks_that_wait_share_one_freshness_read_and_one_commit(store_url, mon
         assert set(logged(assert_undamaged(store_url))) == {decision.id for decision in decisions}
 
 
-def test_a_child_cannot_use_its_parents_gate_and_does_it_no_harm(store_url):
-    with loaded(store_url) as gate:
-        gate.check(*READ)
-
-        def use_inherited(_):
-            with pytest.raises(Unavailable, match="make a new Gate in the child"):
-                gate.check(*READ)
-            gate.close()
-
-        in_processes(use_inherited)
-        assert gate.check(*READ).allowed
-    assert len(assert_undamaged(store_url)["log"]) == 2
-
-
 def test_a_childs_own_gate_loses_nothing_when_its_parent_closes_the_store(store_url):
     parent, step = loaded(store_url), FORK.Barrier(2)
 

@@ -15,17 +15,22 @@ ROWS = 10_000
 MOST_STEPS = 2_000  # to read a table takes at least three for each row
 MOST_PAGES = 40  # the smallest table here has about 60
 
-WHOLE_LISTS = {"ledger._ALL"}
 STATEMENTS = {
-    name: statement
+    f"{module.__name__.rpartition('.')[2]}.{attribute}": statement
     for module in (history, log, ledger)
     for attribute, statement in vars(module).items()
     if isinstance(statement, Statement)
-    and (name := f"{module.__name__.rpartition('.')[2]}.{attribute}") not in WHOLE_LISTS
 } | {"log_reader._CHILDREN": log_reader._CHILDREN}
 NUMBERS = {"at": ROWS, "after": ROWS - 3, "last": ROWS, "since": ROWS - 3, "until": ROWS}
-NUMBERS |= dict.fromkeys(["id", "edge", "revision", "end", "new_end"], ROWS - 10)
-TEXTS = {"in_tenant": "big", "owner": "load:model", "wanted": "pending", "by": "call", "new_state": "used"}
+NUMBERS |= {"edge": ROWS - 1, "count": 10} | dict.fromkeys(["id", "revision", "end", "new_end"], ROWS - 10)
+TEXTS = {
+    "in_tenant": "big",
+    "owner": "load:model",
+    "wanted": "pending",
+    "by": "call",
+    "new_state": "used",
+    "past": "k",
+}
 TEXTS |= dict.fromkeys(["key", "of", "entry", "approval", "parent"], f"k{ROWS - 10}")
 
 
@@ -35,12 +40,12 @@ def fill(connection, first, last, tenant="big"):
     rows = {
         "edges": f"""n, 'user:a', CASE WHEN n <= 20 THEN 'grant' ELSE 'delegates' END, 'task:' || n, NULL,
             NULL, NULL, NULL, 'load:model', n, {key}, CASE WHEN n <= 10 THEN {times.NEVER} ELSE n + 1 END,
-            CASE WHEN n > 10 THEN 'call' END""",
+            CASE WHEN n > 10 THEN 'call' END, NULL""",
         "revisions": f"n, n, NULL, 'start_task', {key}",
-        "log": f"n, {key}, 1, 'check', n, n, '{{}}', {key}, 0",
+        "log": f"n, {key}, 1, 'check', n, n, '{{}}', {key}, 0, NULL",
         "streams": f"{key}, 1, {key}, NULL, NULL",
         "ledger": f"{key}, '{{}}'",
-        "approvals": f"{key}, CASE WHEN n <= 10 THEN 'pending' ELSE 'used' END, n, '{{}}'",
+        "approvals": f"{key}, CASE WHEN n <= 10 THEN 'pending' ELSE 'used' END, n, '{{}}', {key}",
     }
     numbers = f"WITH RECURSIVE s(n) AS (SELECT {first} UNION ALL SELECT n + 1 FROM s WHERE n < {last})"
     for table, columns in rows.items():
@@ -54,8 +59,9 @@ def bound(connection, statement):
         own_last = sorted(ALL_TABLES, key=lambda table: table.name == sql.split()[2])
         columns = {column.name: column for table in own_last for column in table.c}
         for name in set(names) - {"in_tenant"}:
-            is_number = columns[name.removeprefix("new_")].type.python_type is int
-            given[name] = ROWS + 1 if is_number else "big"
+            given[name] = {int: ROWS + 1, bytes: ""}.get(
+                columns[name.removeprefix("new_")].type.python_type, "big"
+            )
     return sql, [given[name] for name in names]
 
 

@@ -44,3 +44,12 @@ def test_a_file_that_was_replaced_or_removed_meanwhile_allows_nothing(tmp_path):
             gate.check(*READ)
         (tmp_path / "moved.db").rename(tmp_path / "a.db")
         assert gate.check(*READ).reason == "no_grant"
+
+
+def test_gates_on_one_file_hand_it_on_and_do_not_open_it_again(tmp_path, monkeypatch):
+    with loaded(tmp_path / "store.db", "acme") as one, loaded(tmp_path / "store.db", "b") as other:
+        monkeypatch.setattr(sqlite, "_connect", None)
+        assert all(gate.check(*READ) for gate in (one, other) * 3)
+        other.revoke("all")
+        assert [gate.check(*READ).allowed for gate in (one, other)] == [True, False]
+        assert [len(gate.log().records) for gate in (one, other)] == [4, 4]

@@ -12,6 +12,7 @@ import pwd
 import shutil
 import subprocess
 import tempfile
+import time
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
@@ -82,6 +83,12 @@ class PostgresServer:
         with (self.data / "postgresql.conf").open("a") as file:
             file.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
 
+    def write_late(self):
+        """So that a crash surely loses the log's latest records."""
+        self.configure(wal_writer_delay="10s", autovacuum="off", bgwriter_lru_maxpages=0)
+        self.stop()
+        self.start()
+
     def start(self, **options):
         self.run("pg_ctl", "start", "-w", "-D", self.data, "-l", self.folder / "server.log", **options)
 
@@ -122,6 +129,46 @@ class PostgresServer:
 
     def __exit__(self, *_):
         self.remove()
+
+
+class PgBouncer:
+    """In transaction mode, before every database of a server. It listens on a socket beside the server's."""
+
+    def __init__(self, server, pool_size=3):
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+        if program is None:
+            _missing("a pooler is not tested: no pgbouncer on PATH")
+        self.server, self._port = server, 6432 + next(server._numbers)
+        folder = server.folder
+        (folder / "users.txt").write_text('"narrowgate" ""\n')
+        settings = {
+            "listen_port": self._port,
+            "unix_socket_dir": folder,
+            "auth_type": "trust",
+            "auth_file": folder / "users.txt",
+            "pool_mode": "transaction",
+            "default_pool_size": pool_size,
+            "server_round_robin": 1,  # so that a client's next transaction gets another server process
+            "server_login_retry": 0,
+        }
+        lines = ["[databases]", f"* = host={folder} port=5432", "[pgbouncer]"]
+        file = folder / f"pgbouncer-{self._port}.ini"
+        file.write_text("\n".join([*lines, *(f"{name} = {value}" for name, value in settings.items())]))
+        self._process = subprocess.Popen([program, "--quiet", file], cwd=folder, **server._user)
+        while not (folder / f".s.PGSQL.{self._port}").exists():
+            assert self._process.poll() is None, "pgbouncer did not start"
+            time.sleep(0.01)
+
+    def before(self, url):
+        """The same database, through the pooler."""
+        return url.replace("port=5432", f"port={self._port}")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.wait()
 
 
 @cache
