@@ -4,18 +4,17 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
-from narrowgate.graph.base.digests import Digests
 from narrowgate.graph.base.edges import Edge
 from narrowgate.graph.base.errors import Unavailable
-from narrowgate.graph.base.records import MUST_AUTHORIZE, BundleRecord, DecisionRecord, FlowRecord
+from narrowgate.graph.base.records import MUST_AUTHORIZE, BundleRecord, DecisionRecord
 from narrowgate.graph.base.request import Request
 from narrowgate.graph.base.values import Json
 from narrowgate.graph.bundles.active import Bound, active_bundles, binding
 from narrowgate.graph.bundles.bundle import Bundle
 from narrowgate.graph.bundles.capability import capability_of
-from narrowgate.graph.core.decide import CHECK, FAULTS, RULES_VERSION, decide, fault
+from narrowgate.graph.core.decide import CHECK, CHECKING, FAULTS, RULES_VERSION, Occasion, decide, fault
 from narrowgate.graph.core.restriction import STRICTNESS, Case, Restriction
-from narrowgate.graph.core.walk import GRANTED, Verdict
+from narrowgate.graph.core.walk import GRANTED
 from narrowgate.graph.engine.records import needs_no_protection, protect, redacted_names
 from narrowgate.graph.engine.shown_flow import shown_flow
 from narrowgate.graph.live.tasks import TaskNode
@@ -39,41 +38,24 @@ def answer_to(
     task: TaskNode | None,
     now: int,
     read_ledger: Callable[[str], Json | None],
-    kind: str = CHECK,
+    occasion: Occasion = CHECKING,
     *,
-    charge: dict[str, str] | None = None,
-    checkpoint: str | None = None,
-    digests: Digests | None = None,
-    walked: Verdict | None = None,
-    new_approval_id: str | None = None,
-    recorded_flow: FlowRecord | None = None,
+    new_approval_id: Callable[[], str | None] = lambda: None,
+    restricted_by: Callable[[Bound], tuple[Restriction, ...]] | None = None,
 ) -> Answer:
-    """`new_approval_id` goes into the record if the call needs an approval and none is open for it."""
+    """`new_approval_id` is asked if the call needs an approval and none is open for it."""
     bound: Bound = ()
-    restrictions = WITHOUT_BUNDLES
+    restrictions = restricted_by(()) if restricted_by else WITHOUT_BUNDLES
     try:
         if bundles := active_bundles(graph):
             bound = binding(bundles, request.subject, task)
-            restrictions = restrictions_for(bound)
+            restrictions = (restricted_by or restrictions_for)(bound)
     except Unavailable:
         raise
     except Exception as error:
         bundles, verdict, case = (), fault("policy_error", error), None
     else:
-        verdict, case = decide(
-            graph,
-            request,
-            task,
-            now,
-            restrictions,
-            read_ledger,
-            kind,
-            charge,
-            checkpoint,
-            digests,
-            walked,
-            recorded_flow,
-        )
+        verdict, case = decide(graph, request, task, now, restrictions, read_ledger, occasion)
 
     reason, message, resources, edges = verdict
     record: DecisionRecord = {
@@ -95,6 +77,7 @@ def answer_to(
         record["trace_id"] = request.trace_id
     if request.problem is not None:
         record["malformed"] = True
+    kind = occasion.kind
     if kind == CHECK and not (bundles or case or reason in FAULTS) and needs_no_protection(request, reason):
         return Answer(record, edges)
 
@@ -109,10 +92,10 @@ def answer_to(
         record["ledger"] = dict(case.ledger.seen)
     if case and case.digests.made:
         record["digests"] = dict(case.digests.made)
-    if charge:
-        record["charge"] = charge
-    if checkpoint:
-        record["checkpoint"] = checkpoint
+    if occasion.charge:
+        record["charge"] = occasion.charge
+    if occasion.checkpoint:
+        record["checkpoint"] = occasion.checkpoint
     is_asked_again = bool(
         judged and judged.outcome == "approval_required" and judged.approval and judged.approval.edge
     )
@@ -134,7 +117,9 @@ def _applied(bundle: Bundle, case: Case | None) -> BundleRecord:
     }
 
 
-def _add_findings(record: DecisionRecord, case: Case, kind: str, new_approval_id: str | None) -> None:
+def _add_findings(
+    record: DecisionRecord, case: Case, kind: str, new_approval_id: Callable[[], str | None]
+) -> None:
     if case.decisive is not None:
         record["outcome"], record["reason"] = case.outcome, case.decisive.reason
         if case.outcome != "allow":
@@ -150,7 +135,7 @@ def _add_findings(record: DecisionRecord, case: Case, kind: str, new_approval_id
         record["constraints"] = constraints
     if case.approval and case.approval.edge:
         record["approval_id"] = case.approval.edge.carried()["id"]
-    elif case.approval and new_approval_id:
-        record["approval_id"] = new_approval_id
+    elif case.approval and (approval_id := new_approval_id()):
+        record["approval_id"] = approval_id
     if audit := [finding.audit for finding in case.findings if finding.audit]:
         record["audit"] = audit

@@ -11,6 +11,7 @@ from narrowgate.graph.changes.flow_specs import VouchSpec
 from narrowgate.graph.core.decide import AUTHORIZE
 from narrowgate.graph.core.ledger import Ledger
 from narrowgate.graph.engine.engine import Engine
+from narrowgate.graph.engine.hearsay import IS_HEARSAY
 from narrowgate.graph.engine.vouching import vouch
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.rights.vouching import own_lines
@@ -22,17 +23,21 @@ from narrowgate.graph.store.log import read_entries_of
 def note_calls(
     engine: Engine, draft: Draft, task: TaskNode, results: Sequence[str], calls: Sequence[str]
 ) -> None:
-    """A result of a call that the run did not make came from outside it. `calls` count from now on."""
+    """A result of a call that the run did not make came from outside it. `calls` count from now on.
+
+    Those that an agent tells of count only for what an agent tells.
+    """
+    kind = "claimed" if IS_HEARSAY.get() else "proposed"
     ledger = Ledger(lambda key: draft.entries.get(key) or engine.ledger.read(key))
 
     def is_known(call: str) -> bool:
-        return any(ledger.peek(f"proposed:{space}:{call}") for space in task.spaces)
+        return any(ledger.peek(f"{k}:{space}:{call}") for k in {"proposed", kind} for space in task.spaces)
 
     if not all(map(is_known, results)):
         source = LabelSource(by="history", at=times.to_text(draft.now), task=task.id)
         add_labels(ledger, task, {UNTRUSTED: source})
     for call in calls:
-        ledger.put(f"proposed:{task.spaces[-1]}:{call}", {"task": task.id})
+        ledger.put(f"{kind}:{task.spaces[-1]}:{call}", {"task": task.id})
     draft.entries |= ledger.changed
 
 
@@ -43,7 +48,7 @@ def note_prompt(
     key = request_key(task)
     earlier = (engine.ledger.read(key) or {}).get("by")
     is_persons = False
-    if task.origin == "human" and earlier != "runtime":
+    if task.origin == "human" and earlier != "runtime" and not IS_HEARSAY.get():
         is_persons = follows_answer if earlier else not _has_read_untrusted(engine, draft, task)
         if is_persons and prompt:
             vouch(engine, draft, task, VouchSpec(request=prompt), phrases)
@@ -54,6 +59,9 @@ def note_prompt(
 
 def _has_read_untrusted(engine: Engine, draft: Draft, task: TaskNode) -> bool:
     """Then the prompt may be made of that. A label cannot tell, as an earlier turn may have brought it."""
+    started = engine.history.change(task.edge.added)
+    if started is None or started.at < engine.history.horizon().removed_before:
+        return True  # the records that would tell may have left the store
     entries = read_entries_of(engine.connection, engine.tenant, task.edge.id, AUTHORIZE)
     records = (entry.content() for entry in entries)
     actions = {record["action"] for record in records if record["outcome"].startswith("allow")}

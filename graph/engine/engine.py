@@ -1,13 +1,12 @@
 """One tenant's graph, kept fresh from its store, with every decision logged and every change committed."""
 
 import atexit
-import gc
-import threading
+import os
 import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import cast
@@ -23,13 +22,15 @@ from narrowgate.graph.changes import approvals, handoffs
 from narrowgate.graph.changes.draft import Draft
 from narrowgate.graph.engine.answers import Answer, answer_to
 from narrowgate.graph.engine.events import Events
+from narrowgate.graph.engine.flusher import FLUSHER
 from narrowgate.graph.engine.overtaken import cancel_overtaken
 from narrowgate.graph.engine.records import protect_refusal
 from narrowgate.graph.engine.revocations import Revocations
+from narrowgate.graph.live.size import rough_size
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.store.connection import Connection
-from narrowgate.graph.store.history import Head, History, Stamp
+from narrowgate.graph.store.history import Head, History, Staged, Stamp
 from narrowgate.graph.store.ledger import ApprovalQueue, LedgerStore
 from narrowgate.graph.store.log import LogWriter
 
@@ -38,6 +39,7 @@ ACTOR: ContextVar[str | None] = ContextVar("narrowgate_actor", default=None)
 
 _BUFFER_SECONDS = 0.025  # half of what a crash may lose, which leaves time to write
 _BUFFER_RECORDS = 2_000
+_EDGES_WORTH_A_LOAD = 256
 _open: "weakref.WeakSet[Engine]" = weakref.WeakSet()
 
 
@@ -83,6 +85,8 @@ class Engine:
         node = self.find_task(task)
         if node is None:
             raise InvalidInput(f"{self.graph.node} has no {task}")
+        if node.is_archived:
+            raise self.history.horizon().gone(task)
         return node
 
     def check(self, request: Request) -> Decision:
@@ -109,8 +113,7 @@ class Engine:
         """Decide them all at one revision and one moment. They are drawn once the graph is fresh."""
         with self.connection.lock:
             now = self._refresh()
-            if self._buffered:
-                self._make_room()
+            if self._buffered and self._make_room():
                 return [self._decide(request, now) for request in requests]
             try:
                 decisions = [self._decide(request, now) for request in requests]
@@ -123,8 +126,8 @@ class Engine:
     def _check_alone(self, request: Request) -> Decision:
         if self._buffered:
             now = self._refresh()
-            self._make_room()
-            return self._decide(request, now)
+            if self._make_room():
+                return self._decide(request, now)
         now = self.now()
         if now < self.graph.next_deadline and self.graph.revision == self._head.revision:
             # Decide first. The record is written only if the graph was still current.
@@ -159,23 +162,31 @@ class Engine:
         record = logged | answer.unlogged if answer.unlogged else logged
         return Decision(decision_id, self.tenant, now, record, answer.path, request)
 
-    def _make_room(self) -> None:
-        """Called before a record is buffered. A flush that failed in the background fails here, aloud."""
+    def _make_room(self) -> bool:
+        """Whether a record may be buffered. A flush that failed in the background fails here, aloud."""
         if self.log.pending and (
             len(self.log.pending) >= _BUFFER_RECORDS or time.monotonic() >= self._flush_by
         ):
             self.log.flush()
         if not self.log.pending:
             self._flush_by = time.monotonic() + _BUFFER_SECONDS
-            # Not a daemon, so that the buffer is written before the process exits.
-            timer = threading.Timer(_BUFFER_SECONDS, self._flush_quietly)
-            timer.daemon = False
-            timer.start()
+            return FLUSHER.call_at(self._flush_by, self._flush_when_due)
+        return True
 
-    def _flush_quietly(self, *, always: bool = False) -> None:
-        with self.connection.lock, suppress(Unavailable):
-            if always or time.monotonic() >= self._flush_by:
-                self.log.flush()
+    def _flush_when_due(self) -> None:
+        lock = self.connection.lock
+        if lock.acquire(timeout=_BUFFER_SECONDS):
+            try:
+                if time.monotonic() >= self._flush_by:
+                    self._flush_quietly()
+            finally:
+                lock.release()
+        elif self.log.pending:  # a long call on this gate must not keep a thread that all gates share
+            FLUSHER.call_at(time.monotonic(), self._flush_when_due)
+
+    def _flush_quietly(self) -> None:
+        with suppress(Unavailable):
+            self.log.flush()
 
     @contextmanager
     def reading(self) -> Iterator[int]:
@@ -197,45 +208,88 @@ class Engine:
                 return
             if self.log.pending:
                 self.log.flush()
-            while True:
-                with self._transaction(durable) as draft:
-                    if draft.now < self.graph.next_deadline:
-                        self._draft = draft
+            is_done = False
+            while not is_done:
+                draft, head = None, None
+                try:
+                    head = self._begin(durable)
+                    draft = Draft(self.graph, self.now(), head.last_edge)
+                    if draft.now >= self.graph.next_deadline:
+                        # What time has ended goes first, in a commit that stands even if the change fails.
+                        self._expire(draft)
+                    else:
+                        self._draft, is_done = draft, True
                         try:
                             yield draft
                         finally:
                             self._draft = None
-                        self._save(draft, self.actor, operation)
-                        return
-                    # What time has ended goes first, in a commit that stands whatever comes of the change.
-                    self._expire(draft)
+                        self._save(draft, ACTOR.get(), operation)
+                    if self.log.pending:
+                        self.log.write()
+                    self.connection.commit()
+                except BaseException as error:
+                    self.connection.rollback()
+                    self._head = head or self._head
+                    self._undo(draft, error)
+                    raise
+                self.log.committed()
+                self.graph.revision = self._head.revision
+
+    def _begin(self, durable: bool) -> Head:
+        self.connection.begin(self.tenant, durable)
+        head = self.history.head()
+        if self.graph.revision < 0 or head.last_edge > self._head.last_edge + _EDGES_WORTH_A_LOAD:
+            self.connection.rollback()  # no other writer should wait while this one reads so much
+            self._catch_up(head)
+            self.connection.begin(self.tenant, durable)
+            head = self.history.head()
+        return self._catch_up(head)
 
     @contextmanager
-    def _transaction(self, durable: bool) -> Iterator[Draft]:
-        draft, head = None, None
-        try:
-            with self.connection.transaction(self.tenant, durable=durable):
-                head = self._catch_up()
-                draft = Draft(self.graph, self.now(), head.last_edge)
+    def writing_much(self, operation: str) -> Iterator[Draft]:
+        """As `writing`, for a change that may be large, and that touches nothing but its draft.
+
+        Where all tenants share a write lock, only this one is reserved while the draft is made, and its
+        edges are written in slices. One last transaction makes them count.
+        """
+        connection = self.connection
+        with connection.lock, ExitStack() as stack:
+            if self._draft is not None or not stack.enter_context(connection.reserved(self.tenant)):
+                yield stack.enter_context(self.writing(operation))
+                return
+            now = stack.enter_context(self.reading())
+            head = self._head
+            draft, change = Draft(self.graph, now, head.last_edge), Stamp(now, ACTOR.get(), operation)
+            try:
                 yield draft
-                if self.log.pending:
-                    self.log.write()
-        except BaseException as error:
-            self._head = head or self._head
-            self._undo(draft, error)
-            raise
-        self.log.committed()
-        self.graph.revision = self._head.revision
+                if draft:
+                    self._end_what_follows(draft)
+                    staged = self.history.stage(draft, head, change)
+                    with connection.transaction(self.tenant, durable=True):
+                        self.history.demand_undisturbed(head, change, staged)
+                        self.ledger.write(draft.entries)
+                        self._record(draft, change, staged)
+            except BaseException as error:
+                self._head = head
+                self._undo(draft, error)
+                raise
+            self.graph.revision = self._head.revision
 
     def _save(self, draft: Draft, actor: str | None, operation: str) -> None:
         if draft.entries:
             self.ledger.write(draft.entries)
-        if draft:
-            approvals.follow_endings(draft)
-            cancel_overtaken(draft, self.history, self.ledger, self.approvals)
-            self._head = self.history.save(draft, self._head, Stamp(draft.now, actor, operation))
-            self.approvals.follow(draft)
-            self.events.follow(draft)
+        if draft.added or draft.ended:
+            self._end_what_follows(draft)
+            self._record(draft, Stamp(draft.now, actor, operation))
+
+    def _end_what_follows(self, draft: Draft) -> None:
+        approvals.follow_endings(draft)
+        cancel_overtaken(draft, self.history, self.ledger, self.approvals)
+
+    def _record(self, draft: Draft, change: Stamp, staged: Staged | None = None) -> None:
+        self._head = self.history.save(draft, self._head, change, staged)
+        self.approvals.follow(draft)
+        self.events.follow(draft)
 
     def _expire(self, draft: Draft) -> None:
         approvals.expire_overdue(draft)
@@ -276,56 +330,65 @@ class Engine:
             _open.discard(self)
             if self.log.pending:
                 self.log.flush()
-            self._flush_quietly(always=True)
+            self._flush_quietly()
+
+    def _after_fork(self) -> None:
+        """The parent goes on with its stream of the log, and writes what was buffered."""
+        self.log.restart()
+        self._waiting.clear()
+        if self.connection.was_cut_off:  # the graph may be half changed, and is loaded anew
+            self._draft, self.graph.revision = None, -1
 
     def _refresh(self) -> int:
         if self.history.revision() != self.graph.revision:
-            self._catch_up()
+            self._catch_up(self.history.head())
         now = self.now()
         if now >= self.graph.next_deadline:
-            if self.log.pending:
-                self.log.flush()
-            with self._transaction(durable=True) as draft:
-                self._expire(draft)
-            return draft.now
+            with self.writing("expire") as draft:
+                return draft.now
         return now
 
-    def _catch_up(self) -> Head:
-        head = self.history.head()
-        if self.graph.revision != self._head.revision or not self.history.extends(self._head, head):
+    def _catch_up(self, head: Head) -> Head:
+        if (
+            self.graph.revision != self._head.revision
+            or not self.history.extends(self._head, head)
+            or self._is_far_behind(head)
+        ):
             self._load(head)
         elif head.revision > self._head.revision:
-            self.history.move(self.graph, self._head, head)
+            if not self.history.move(self.graph, self._head, head):
+                self._load(head)
             self._head = head
         return head
 
+    def _is_far_behind(self, head: Head) -> bool:
+        """Then loading what is live costs less than passing over all that has come and gone."""
+        missed = head.last_edge - self._head.last_edge - _EDGES_WORTH_A_LOAD
+        return missed > 0 and missed > rough_size(self.graph)
+
     def _load(self, head: Head) -> None:
         self.history.digest.forget_key()
-        with collector_paused():
-            self.graph = self.history.graph_at(head.revision)
+        self.graph = self.history.graph_at(head.revision)
         self._revocations = Revocations(self.history, self.graph)
         self._head = head
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """While a large graph is built, the garbage collector would walk it again and again, and free nothing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _system_time() -> int:
     return time.time_ns() // 1000
 
 
+def _after_fork() -> None:
+    for engine in _open:
+        engine._after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
 @atexit.register
 def _mark_streams() -> None:
     for engine in list(_open):
         if engine.connection.lock.acquire(timeout=1):
-            engine._flush_quietly(always=True)
+            engine._flush_quietly()
             engine.connection.lock.release()

@@ -38,9 +38,10 @@ def paths_to_resolve(
     if commands:
         kinds.add("file")
         tools = readers_for(graph, tool) + writers_for(graph, tool)
-    for rule in graph.flow.labels.values() if graph.flow else ():
+    flow = graph.flow and graph.flow.of(chain.holders[0])
+    for rule in flow.labels.values() if flow else ():
         holders += (rule.source_holder, rule.denied_holder)
-    holders += [graph.flow.uncontained] if graph.flow and tool.contained else []
+    holders += [flow.uncontained] if flow and tool.contained else []
     bans = bans_on(graph, holders, tools, now)
     patterns = [pattern for found in bans for pattern in found.ban.resources.all if pattern.kind in kinds]
     return {

@@ -1,7 +1,7 @@
 """For an agent that asks its person by itself, and then runs the tool without coming back to the gate."""
 
 from narrowgate.graph.base.request import Request
-from narrowgate.graph.core.decide import AUTHORIZE, decide
+from narrowgate.graph.core.decide import AUTHORIZE, AUTHORIZING, decide
 from narrowgate.graph.core.walk import GRANTED
 from narrowgate.graph.engine.answers import answer_to
 from narrowgate.graph.engine.approvals import find_approval, resolve
@@ -14,7 +14,7 @@ def missing_right(engine: Engine, request: Request) -> str | None:
     """Why the walk would deny it. This picks the tool to ask about: it allows nothing, and is not logged."""
     with engine.reading() as now:
         task = None if request.problem else engine.find_task(request.task)
-        verdict, _ = decide(engine.graph, request, task, now, (), engine.ledger.read, AUTHORIZE)
+        verdict, _ = decide(engine.graph, request, task, now, (), engine.ledger.read, AUTHORIZING)
         return None if verdict.reason == GRANTED else verdict.reason
 
 
@@ -22,7 +22,7 @@ def spend_on_asking(engine: Engine, request: Request, decision_id: str, approval
     """Label and charge a call that waits, as if it went ahead. False unless its requester can answer."""
     with engine.writing(AUTHORIZE) as draft:
         task = engine.find_task(request.task)
-        answer = answer_to(engine.graph, request, task, draft.now, engine.ledger.read, AUTHORIZE)
+        answer = answer_to(engine.graph, request, task, draft.now, engine.ledger.read, AUTHORIZING)
         case = answer.case
         if not (case and case.approval and case.outcome == "approval_required"):
             return False

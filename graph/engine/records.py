@@ -265,8 +265,8 @@ def _arguments_read(graph: TenantGraph, request: Request, task: TaskNode | None,
         for p in hop.scope.for_action(tool.name)
         for name in p.args
     ]
-    for holder in task.holders if task else (request.subject,):
-        for grants, _ in graph.holder(holder, now).grants:
+    for holder in graph.holders(task.holders if task else (request.subject,), now):
+        for grants, _ in holder.grants:
             constrained = (grant for grant in grants.compiled() if grant.args)
             names += (n for g in constrained if g.names(tool.name, graph.roles_of(tool.name)) for n in g.args)
     names += (name for name in (*tool.context.values(), *tool.charges.values()) if isinstance(name, str))

@@ -61,11 +61,11 @@ class Budgets(Kind):
 
 def refundable(charges: Charges) -> dict[str, dict[str, str]]:
     """A step stays spent even if the call fails."""
-    refunds = {
-        key: {name: format(amount, "f") for name, amount in amounts.items() if name != STEPS}
-        for key, amounts in charges.items()
-    }
-    return {key: amounts for key, amounts in refunds.items() if amounts}
+    refunds = {}
+    for key, amounts in charges.items():
+        if refund := {name: format(amount, "f") for name, amount in amounts.items() if name != STEPS}:
+            refunds[key] = refund
+    return refunds
 
 
 def spent_key(task: TaskNode) -> str:

@@ -30,8 +30,10 @@ def check_handoff(
         bundles = active_bundles(graph)
     except MALFORMED:
         raise Refused("policy_error", "an active bundle cannot be read") from None
+    if not bundles:
+        return
     givers = dict(binding(bundles, parent.agent, parent))
-    labels = tuple(labels_of(graph, parent, read_ledger)) if bundles else ()
+    labels = tuple(labels_of(graph, parent, read_ledger))
     call = Call("", (), {}, facts, parent.principal, parent.environment, labels=labels)
     for bundle in bundles:
         if bundle in givers or receiver.subject in bundle.agents:

@@ -122,7 +122,8 @@ class HistoryRules(Kind):
 
     def reserve(self, case: Case, writes: Writes) -> _Kept:
         """Steps are kept under any bundle or none, as a rule may be activated later in the run."""
-        values = step_values(active_bundles(case.graph), case.call, case.digests)
+        bundles = active_bundles(case.graph)
+        values = step_values(bundles, case.call, case.digests) if bundles else {}
         return _Kept(history=history_key(case.task) if case.task else None, values=values)
 
     def settle(self, entry: _Entry, settlement: Settlement, writes: Writes) -> None:
@@ -132,6 +133,19 @@ class HistoryRules(Kind):
 
 def history_key(task: TaskNode) -> str:
     return f"history:{task.root.account}"
+
+
+def counter_key(policy_id: str, name: str, principal: str, window: str) -> str:
+    """The policy's version is left out: a new release does not reset what was spent."""
+    return f"counter:{digest([policy_id, name, principal, window])}"
+
+
+def day_window(moment: int) -> str:
+    return f"day-{times.to_datetime(moment).date()}"
+
+
+def run_window(account: int) -> str:
+    return f"task-{account}"
 
 
 def step_values(bundles: Iterable[Bundle], call: Call, digests: Digests) -> dict[str, str]:
@@ -150,7 +164,7 @@ def add_step(ledger: Ledger, key: str, action: str, values: dict[str, str]) -> N
 
 
 def _last_order(steps: dict[str, LatestStep]) -> int:
-    return max((step["order"] for step in steps.values()), default=0)
+    return max([0, *[step["order"] for step in steps.values()]])
 
 
 def _compare(
@@ -175,9 +189,8 @@ def _count(section: TrajectorySection, rule: LimitRule, case: Case) -> _Breach |
     name, task, value = rule.counter_name, case.task, argument(case.call.args, rule.counter_name)
     if (amount := _amount(value)) is None and value is not None:
         return cannot_evaluate(rule.rule_id, _AN_AMOUNT)
-    day = f"day-{times.to_datetime(case.now).date()}" if rule.window == "day" else None
-    # The policy's version is left out of the key: a new release does not reset what was spent.
-    key = f"counter:{digest([section.policy_id, name, case.call.principal, day or f'task-{_run(case)}'])}"
+    day = day_window(case.now) if rule.window == "day" else None
+    key = counter_key(section.policy_id, name, case.call.principal, day or run_window(_run(case)))
     spent = case.ledger.total(key, _TOTAL) if task or day else None
     if amount is not None and not (
         0 <= amount <= MAX_COUNTER and -int(amount.as_tuple().exponent) <= MAX_SCALE

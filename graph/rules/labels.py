@@ -32,6 +32,7 @@ _CAUSES = {
     "origin": "an agent started it",
     "no_task": "the call has no task",
     "before_flow": "it began before flow was turned on",
+    "offline": "it may be, for all that a warrant can tell",
 }
 
 
@@ -86,19 +87,23 @@ class Labels(Kind):
             if label in call.labels
         )
 
-    def judge(self, case: Case) -> Iterator[Finding]:
-        graph, task, call = case.graph, case.task, case.call
+    def sealed_write(self, case: Case) -> Iterator[Finding]:
+        task, call = case.task, case.call
         if task and task.sealed and self.is_write(call):
             yield denial("sealed_write", "flow", f"a sealed handoff may only read, and {call.action} writes")
+
+    def judge(self, case: Case) -> Iterator[Finding]:
+        graph, task, call = case.graph, case.task, case.call
+        yield from self.sealed_write(case)
         if graph.flow is None:
             return
         tool, held = graph.tools[call.action], labels_of(graph, task, case.ledger.get)
         case.flow = FlowRecord(labels=held)
         adds = [] if tool.trusted or UNTRUSTED in held else [UNTRUSTED]
-        for label, rule in graph.flow.labels.items():
+        for label, rule in graph.flow.of(call.principal).labels.items():
             if label not in held:
-                adds += [label] if label not in adds and _is_source(rule, case, tool) else []
-            elif covers(rule.denied_holder, case, tool) and not _is_excepted(rule, case, tool):
+                adds += [label] if label not in adds and is_source(rule, case, tool) else []
+            elif is_denied(rule, case, tool):
                 message = f"a run that is {label} may not make this call of {call.action}"
                 yield denial("label_denied", f"flow.labels.{label}", f"{message}: {cause_of(held[label])}")
         if adds and task:
@@ -127,11 +132,15 @@ def covers(bans: Holder, case: Case, tool: Tool) -> bool:
     )
 
 
-def _is_source(rule: LabelRule, case: Case, tool: Tool) -> bool:
+def is_source(rule: LabelRule, case: Case, tool: Tool) -> bool:
     sources, call = rule.source_holder, case.call
     return covers(sources, case, tool) or (
         tool.shell is not None and may_read(case.graph, sources, tool, call.args, call.facts, case.now)
     )
+
+
+def is_denied(rule: LabelRule, case: Case, tool: Tool) -> bool:
+    return covers(rule.denied_holder, case, tool) and not _is_excepted(rule, case, tool)
 
 
 def _is_excepted(rule: LabelRule, case: Case, tool: Tool) -> bool:

@@ -80,11 +80,12 @@ class Repeats(Kind):
         if key := entry["key"]:
             writes.ledger.put(key, {} if status == "failed" else KeyEntry(decision=decision, status=status))
         same_call, root, target = entry["same_call"], entry["root"], f"decision:{decision}"
-        if not same_call or (settlement.was_answered and entry.get("repeatable")):
+        if not same_call:
             return
-        if status != "unknown":
-            writes.ended += [(e, "settled") for e in graph.named("doubts", same_call) if e.target == target]
-        elif root is None or root in graph.tasks.edges:
+        doubts = [edge for edge in graph.named("doubts", same_call) if edge.target == target]
+        if status != "unknown" or (settlement.was_answered and entry.get("repeatable")):
+            writes.ended += [(edge, "settled") for edge in doubts]
+        elif not doubts and (root is None or root in graph.tasks.edges):
             data = {"decision": decision, "rests_on": [task_key(root)] if root else []}
             writes.added.append(NewEdge(root or entry["principal"], "doubts", target, same_call, data))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from narrowgate.graph.base.errors import KeyPath
-from narrowgate.graph.base.names import is_person
+from narrowgate.graph.base.names import ALL_MEMBERS, is_person
 from narrowgate.graph.base.prose import listing
 from narrowgate.graph.bundles.bundle import Bundle
 from narrowgate.graph.bundles.trajectory_section import ApprovalRule
@@ -15,7 +15,9 @@ from narrowgate.graph.rules.table import table_row
 REQUESTER = "requester"
 
 
-def holder_of(entry: str) -> str:
+def holder_of(graph: TenantGraph, entry: str) -> str:
+    if entry == ALL_MEMBERS:
+        return graph.node
     return entry if ":" in entry else f"group:{entry}"
 
 
@@ -49,7 +51,7 @@ def unanswerable(
     entries = [entry for entry in entries if principal or entry != REQUESTER]
 
     def enough_for(entry: str) -> list[str]:
-        names = [principal] if entry == REQUESTER else graph.members.each_above(holder_of(entry))
+        names = [principal] if entry == REQUESTER else graph.members.each_above(holder_of(graph, entry))
         return list(islice((n for n in names if _fits(graph, now, n, principal, entry)), len(entries)))
 
     found = {entry: enough_for(entry) for entry in (*entries, delegate) if entry}
@@ -59,7 +61,7 @@ def unanswerable(
     if entries_filled(graph, now, people, principal, entries, delegate) == len(entries):
         return None
     if empty := [entry for entry in dict.fromkeys(entries) if not found[entry]]:
-        holders = listing([principal if entry == REQUESTER else holder_of(entry) for entry in empty])
+        holders = listing([principal if entry == REQUESTER else holder_of(graph, entry) for entry in empty])
         return f"nobody can answer for {listing(empty)}: {holders} holds no person who may"
     return f"nobody can answer for all of {listing(entries)}: each takes a different person"
 
@@ -112,4 +114,4 @@ def _fits(graph: TenantGraph, now: int, person: str, principal: str, entry: str)
         return False
     if entry == REQUESTER or person == principal:
         return entry == REQUESTER and person == principal
-    return holder_of(entry) in graph.holder(person, now).groups
+    return holder_of(graph, entry) in graph.holder(person, now).groups

@@ -68,7 +68,7 @@ class Targets(Kind):
         flow, record, action = case.graph.flow, case.flow, case.call.action
         if flow is None or record is None:
             return
-        tool = case.graph.tools[action]
+        flow, tool = flow.of(case.call.principal), case.graph.tools[action]
         if tool.vouches and case.task:
             record["vouches"] = tool.vouches
         if UNTRUSTED not in record["labels"]:

@@ -7,6 +7,7 @@ import pytest
 
 from narrowgate import InvalidInput, Refused
 from narrowgate.graph.audit.results import BundleVersion
+from narrowgate.graph.store.packing import unpack_data
 from tests.rules.support import contract, entry, rule
 
 NO_SEND = [rule('action == "send"')]
@@ -251,13 +252,15 @@ def test_a_model_file_activates_replaces_and_ends_its_bundles(desk):
     assert load() == [True, True]
 
 
-@pytest.mark.parametrize("damage", ["'{'", "'{}'", "replace(data, 'deny', 'later')"])
+@pytest.mark.parametrize("damage", ["'{'", "'{}'", "replace(:data, 'deny', 'later')"])
 def test_an_unreadable_stored_bundle_denies_until_it_is_replaced(open_desk, tmp_path, damage):
     desk = open_desk(tmp_path / "store.db")
     earlier = desk.authorize("read")
     desk.activate(binds="helper", control_checkpoints=NO_SEND)
     with closing(sqlite3.connect(desk.url)) as database, database:
-        database.execute(f"UPDATE edges SET data = {damage} WHERE relation = 'keeps'")
+        for edge, *stored in database.execute("SELECT id, data, packed FROM edges WHERE relation = 'keeps'"):
+            edit = f"UPDATE edges SET data = {damage}, packed = NULL WHERE id = {edge}"
+            database.execute(edit, {"data": stored[0] or unpack_data(*stored)})
     desk.restart()
     decisions = [
         desk.check("read"),

@@ -4,6 +4,7 @@ import pytest
 
 from narrowgate import Gate, InvalidInput, Refused
 from tests.rules.flow_support import MAIL, call, misled, send, start
+from tests.store.support import all_stored_in
 
 BOB, EVE = "bob@partner.example", "eve@evil.example"
 RETURNS = {"urgent": {"one_of": [True, False]}, "total": {"min": 0, "max": 500}}
@@ -51,7 +52,7 @@ def test_what_vouches_is_nowhere_in_the_store(tmp_path):
         gate.vouch(task, request="zanzibar too", named={"file": "quokka"})
         gate.complete(call(gate, task, "find_contact"), "succeeded", result={"email": "wombat@x.example"})
         assert gate.log(kind="vouch").records[0].details["named"] == {"file": 1}
-    stored = b"".join(file.read_bytes() for file in tmp_path.iterdir())
+    stored = all_stored_in(tmp_path)
     assert b"task:a" in stored
     assert not any(word in stored for word in (b"zanzibar", b"quokka", b"wombat"))
 

@@ -129,6 +129,13 @@ def test_a_url_that_one_bundle_names_is_held_to_the_egress_of_each(desk):
         ("args.id == 1", True, "granted"),
         *(("args.id == 900", other, "granted") for other in ("901", "abc", "nan", "1e999", [900], 901)),
         ("type(args.id) == int", "900", "granted"),
+        ("args.id == [900, 'a']", ["900", "a"], "checkpoint_denied"),
+        ("args.id == {'n': ['900']}", {"n": [900]}, "checkpoint_denied"),
+        ("args.id in [[1], [900]]", ["900"], "checkpoint_denied"),
+        ("args.id != [900]", ["900"], "granted"),
+        ("args.id == [900]", ["0900"], "policy_error"),
+        ("args.id == [900, 1]", ["0900", 2], "granted"),
+        *(("args.id == [1]", other, "granted") for other in ([True], ["2"], ["1", "1"], [["1"]], {}, "1")),
     ],
 )
 def test_a_number_and_its_text_are_equal(desk, predicate, value, reason):
