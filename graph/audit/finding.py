@@ -1,9 +1,11 @@
 """Finding records by their terms. It may find too many, so the caller tests each."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 from narrowgate.graph.audit.terms import LATE, SLACK, Terms
 from narrowgate.graph.base.errors import Unavailable
+from narrowgate.graph.base.progress import counted
 from narrowgate.graph.store.history import History
 from narrowgate.graph.store.log import Entry
 from narrowgate.graph.store.log_index import LogIndex
@@ -67,8 +69,9 @@ class Finder:
 
     def catch_up(self) -> bool:
         """False if that cannot be done, as in a store that may only be read."""
-        while (is_filed := self._file_some()) is False:
-            pass
+        for _ in counted(itertools.count(), "indexing batches of records"):
+            if (is_filed := self._file_some()) is not False:
+                break
         if is_filed:
             self._stop_at_until()
         return bool(is_filed)

@@ -7,7 +7,7 @@ from narrowgate.graph.base.digests import Digests
 from narrowgate.graph.base.errors import Unavailable
 from narrowgate.graph.base.request import Request
 from narrowgate.graph.base.values import Json, digest, to_json
-from narrowgate.graph.core.decide import AUTHORIZE, CHECK, CHECKPOINT
+from narrowgate.graph.core.decide import AUTHORIZE, CHECK, CHECKPOINT, Occasion
 from narrowgate.graph.engine.answers import Answer, answer_to
 from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.live.tenant import TenantGraph
@@ -60,18 +60,21 @@ class Logged(NamedTuple):
 
     def decide(self, graph: TenantGraph, task: TaskNode | None, now: int | None = None) -> Answer:
         """With the budgets, keys and history that the decision saw, and by default at its own time."""
+        occasion = Occasion(
+            self.kind,
+            self.record.get("charge"),
+            self.record.get("checkpoint"),
+            digests=self._digests(graph),
+            recorded_flow=self.record.get("flow", {"labels": {}}),
+        )
         return answer_to(
             graph,
             self.request,
             None if self.is_malformed else task,
             self.at if now is None else now,
             self.record.get("ledger", {}).get,
-            self.kind,
-            charge=self.record.get("charge"),
-            checkpoint=self.record.get("checkpoint"),
-            digests=self._digests(graph),
-            recorded_flow=self.record.get("flow", {"labels": {}}),
-            new_approval_id=None if self.kind == CHECK else self.record.get("approval_id"),
+            occasion,
+            new_approval_id=lambda: None if self.kind == CHECK else self.record.get("approval_id"),
         )
 
     def _digests(self, graph: TenantGraph) -> Digests:

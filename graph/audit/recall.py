@@ -9,8 +9,9 @@ from narrowgate.graph.base.decision import Decision
 from narrowgate.graph.base.edges import LOAD, Edge
 from narrowgate.graph.base.errors import InvalidInput, quoted
 from narrowgate.graph.base.prose import listing
-from narrowgate.graph.engine.authorizing import call_key
+from narrowgate.graph.base.records import call_key
 from narrowgate.graph.store.history import History
+from narrowgate.graph.store.horizon import position_of
 from narrowgate.graph.store.ledger import ApprovalQueue, LedgerStore
 from narrowgate.graph.store.log import Entry, read_entry
 from narrowgate.graph.store.log_reader import LogReader, LogSieve
@@ -21,6 +22,8 @@ _UNCHAINED = " (the log has no record of this)"
 
 def find_decision(history: History, decision_id: object) -> Entry:
     entry = _read(history, decision_id)
+    if entry is None and (horizon := history.horizon()).covers(position_of(decision_id)):
+        raise horizon.gone(f"decision {decision_id}", "; give `narrowgate explain` that folder as --archive")
     if entry is None or entry.kind not in DECISION_KINDS:
         other = f"; that record is of the kind {entry.kind}, which `log` shows" if entry else ""
         raise InvalidInput(f"the log of tenant:{history.tenant} has no decision {quoted(decision_id)}{other}")
@@ -90,12 +93,14 @@ def _outcome(history: History, about: Entry) -> Iterator[str]:
         entries = (_read(history, entry_id) for entry_id in call.get("records", ()))
     for entry in entries:
         if entry and entry.kind == "outcome" and (said := entry.content())["decision"] == decision_id:
-            status = said["status"]
+            is_hearsay = said.get("agents_word")
+            status = status if is_hearsay else said["status"]
             verb = "reconciled as" if said["operation"] == "reconcile" else "reported as"
             by = f" by {said['by']}" if said["by"] else ""
+            by += ", on the agent's word alone," if is_hearsay else ""
             evidence = [f"{name}={value!r}" for name, value in said.get("evidence", {}).items()]
             shown = f", with {listing(evidence)}" if evidence else ""
-            yield f"the call was {verb} {status}{by} at {times.to_text(entry.at)}{shown}"
+            yield f"the call was {verb} {said['status']}{by} at {times.to_text(entry.at)}{shown}"
     if call and call["status"] != status:
         yield f"the call was reported as {call['status']}{_UNCHAINED}"
     elif status == "open":

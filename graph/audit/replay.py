@@ -6,10 +6,11 @@ from itertools import islice
 from narrowgate.graph.audit.logged import Logged, logged_decisions
 from narrowgate.graph.audit.results import Replay
 from narrowgate.graph.audit.search import parse_period, parse_task
-from narrowgate.graph.audit.timeline import Timeline
+from narrowgate.graph.audit.timeline import Archived, Timeline
 from narrowgate.graph.base import limits
 from narrowgate.graph.base.edges import task_key
 from narrowgate.graph.base.errors import InvalidInput
+from narrowgate.graph.base.progress import counted
 from narrowgate.graph.base.values import Json, from_json, to_json
 from narrowgate.graph.core.decide import RULES_VERSION
 from narrowgate.graph.rights.permissions import MALFORMED
@@ -27,15 +28,22 @@ def replay(history: History, task: object, since: object, until: object) -> Repl
     start, end = parse_period(since, until)
     name = parse_task(task)
     if name and not (history.versions(task_key(name)) or any(logged_decisions(history, task=name))):
+        if history.tombstone(task_key(name)):
+            raise history.horizon().gone(name, "; give `narrowgate audit replay` that folder")
         raise InvalidInput(f"tenant:{history.tenant} never had {name}, and no decision names it")
-    decisions = logged_decisions(history, task=name, since=start, until=end)
+    found = logged_decisions(history, task=name, since=start, until=end)
+    decisions = iter(counted(found, "replaying decisions"))
     timeline, counts = Timeline(history), Counter[str]()
     differences: list[Json] = []
     superseded: list[Json] = []
     redacted: list[str] = []
     while page := list(islice(decisions, PAGE)):
         for logged in sorted(page, key=lambda logged: logged.record.get("revision", 0)):
-            difference, is_unsure = (None, True) if logged.is_redacted else _difference(timeline, logged)
+            try:
+                difference, is_unsure = (None, True) if logged.is_redacted else _difference(timeline, logged)
+            except Archived:
+                counts["archived"] += 1
+                continue
             if is_unsure:
                 counts["redacted"] += 1
                 redacted += [logged.id][: limits.LISTED_FINDINGS - len(redacted)]
@@ -56,6 +64,7 @@ def replay(history: History, task: object, since: object, until: object) -> Repl
         redacted_ids=redacted,
         superseded=counts["superseded"],
         superseded_decisions=superseded,
+        archived=counts["archived"],
     )
 
 

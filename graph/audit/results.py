@@ -13,7 +13,8 @@ class LogRecord(Result):
     id: str
     tenant: str
     kind: str
-    """`check`, `authorize` or `checkpoint` (decisions), `refusal`, `approval`, `outcome` or `vouch`."""
+    """`check`, `authorize` or `checkpoint` (decisions), `refusal`, `approval`, `outcome`, `vouch`
+    or `warrant`."""
     at: datetime
     outcome: str
     """A decision's outcome, `refused`, a reviewer's answer, or the status of a call that ran."""
@@ -89,6 +90,9 @@ class Verification(Result):
     """Each has `place` and `message`."""
     complete: bool
     """False if there are more problems than are listed."""
+    archived: int = 0
+    """Records that were moved to the archive."""
+    archived_before: datetime | None = None
 
     def __bool__(self) -> bool:
         return self.ok
@@ -111,9 +115,24 @@ class Replay(Result):
     """Decisions of an earlier version of the rules, which today's rules decide otherwise."""
     superseded_decisions: list[Json] = field(default_factory=list)
     """The first of them, as in `differences`, and with the version as `rules`."""
+    archived: int = 0
+    """Decisions that are not confirmed, as the graph of their moment has gone to the archive before them."""
 
     def __bool__(self) -> bool:
         return self.ok
+
+
+@dataclass(frozen=True)
+class Archiving(Result):
+    """What one call of `archive` moved."""
+
+    tenant: str
+    folder: str
+    records: int
+    revisions: int
+    tasks: int
+    files: int
+    warnings: list[str]  # what kept older ones in the store
 
 
 @dataclass(frozen=True)

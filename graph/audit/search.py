@@ -13,13 +13,14 @@ from narrowgate.graph.base import limits, times
 from narrowgate.graph.base.decision import Outcome
 from narrowgate.graph.base.errors import InvalidInput, quoted
 from narrowgate.graph.base.names import parse_action, parse_label, parse_name, parse_task_id
+from narrowgate.graph.base.progress import counted
 from narrowgate.graph.store.history import History
 from narrowgate.graph.store.log import Entry
 from narrowgate.graph.store.log_reader import Key
 from narrowgate.graph.store.revision_reader import RevisionReader
 from narrowgate.graph.store.standing import revisions_around
 
-KINDS = (*DECISION_KINDS, "refusal", "approval", "outcome", "vouch")
+KINDS = (*DECISION_KINDS, "refusal", "approval", "outcome", "vouch", "warrant")
 OUTCOMES = (
     *map(str, Outcome),
     "refused",
@@ -108,7 +109,8 @@ def record_of(history: History, entry: Entry) -> LogRecord:
         details |= {"outcome": answer, "subject": by, "message": f"{by} {answer} {details['approval_id']}"}
     elif entry.kind == "outcome":
         status = details.pop("status")
-        details |= {"outcome": status, "message": f"the call of decision {details['decision']}: {status}"}
+        told = f"{status}, on the agent's word" if details.get("agents_word") else status
+        details |= {"outcome": status, "message": f"the call of decision {details['decision']}: {told}"}
     for for_replay in ("path", "ledger", "digests"):
         details.pop(for_replay, None)
     named = details.get("resource")
@@ -137,6 +139,8 @@ def change_page(
     if revision is not None:
         if type(revision) is not int or not 1 <= revision < times.NEVER:
             raise InvalidInput("a revision is a whole number from 1 up")
+        if history.change(revision) is None and revision <= (horizon := history.horizon()).revision:
+            raise horizon.gone(f"revision {revision}")
         low = high = revision
     if cursor is not None:
         high = min(high, int(parse_cursor_text(cursor, "[0-9]{1,18}")) - 1)
@@ -144,14 +148,20 @@ def change_page(
     revisions = reader.revisions(low, high, backwards=True)
     found = (each for each in revisions if period.since <= each.change.at < period.until)
     changes, first = [], 0
+    archived, _, horizon_edge, *_ = history.horizon()
     most = limits.LISTED_EDGES if revision is None else None
     for number, (at, actor, operation), _ in islice(found, count):
         last = reader.last_edge(number, first)
-        first = reader.last_edge(number - 1, last)
-        added = [shown_edge(row.edge) for row in reader.edges(first + 1, min(last, first + (most or last)))]
-        rows = reader.ended(number, number)
+        first = max(reader.last_edge(number - 1, last), horizon_edge if number > archived else 0)
+        if number <= archived:  # its edges that stayed may have gaps between them
+            kept = list(reader.edges(first + 1, last))
+            added, count_added = [shown_edge(row.edge) for row in kept[:most]], len(kept)
+        else:
+            shown = counted(reader.edges(first + 1, min(last, first + (most or last))), "reading edges")
+            added, count_added = [shown_edge(row.edge) for row in shown], last - first
+        rows = iter(counted(reader.ended(number, number), "reading edges"))
         ended = [shown_edge(row.edge) | {"ended_by": row.ended_by} for row in islice(rows, most)]
-        counts = last - first, len(ended) + sum(1 for _ in rows)
+        counts = count_added, len(ended) + sum(1 for _ in rows)
         changes.append(Change(number, times.to_datetime(at), actor, operation, added, ended, *counts))
     complete = next(found, None) is None
     return ChangePage(changes, complete, None if complete else str(changes[-1].revision))

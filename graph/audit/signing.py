@@ -1,14 +1,11 @@
 """The key that signs checkpoints and exports. joserfc is imported late, as it would slow every command."""
 
-from typing import Final
-
 from narrowgate.graph.base.values import Json, digest, from_json, to_json
 from narrowgate.graph.engine.engine import Engine
 from narrowgate.graph.store.history import History
 from narrowgate.graph.store.secrets import read_secret, write_secret
 
 KEY_NAME = "audit-key"
-_ALGORITHM: Final = "Ed25519"
 
 
 def signed(engine: Engine, content: Json) -> Json:
@@ -16,17 +13,19 @@ def signed(engine: Engine, content: Json) -> Json:
     from joserfc import jws
     from joserfc.jwk import OKPKey
 
+    from narrowgate.graph.base.signatures import ALGORITHM, CURVE, REGISTRY
+
     with engine.writing("sign"):
         stored = read_secret(engine.connection, engine.tenant, KEY_NAME)
         if stored is None:
-            stored = to_json(OKPKey.generate_key(_ALGORITHM).as_dict(private=True))
+            stored = to_json(OKPKey.generate_key(CURVE).as_dict(private=True))
             write_secret(engine.connection, engine.tenant, KEY_NAME, stored)
         # A durable write also makes the earlier records durable, so no power cut takes what is signed here.
         write_secret(engine.connection, engine.tenant, "audit-last-signed", digest(content))
     content = content | {"public_key": _public_part(stored)}
     key = OKPKey.import_key(from_json(stored))
     return content | {
-        "signature": jws.serialize_compact({"alg": _ALGORITHM}, digest(content), key, [_ALGORITHM])
+        "signature": jws.serialize_compact({"alg": ALGORITHM}, digest(content), key, registry=REGISTRY)
     }
 
 
@@ -35,10 +34,12 @@ def is_signed(content: Json) -> bool:
     from joserfc import jws
     from joserfc.jwk import OKPKey
 
+    from narrowgate.graph.base.signatures import REGISTRY
+
     rest = {name: value for name, value in content.items() if name != "signature"}
     try:
         found = jws.deserialize_compact(
-            content["signature"], OKPKey.import_key(rest["public_key"]), [_ALGORITHM]
+            content["signature"], OKPKey.import_key(rest["public_key"]), registry=REGISTRY
         )
     except Exception:  # joserfc raises many kinds of error over a made-up key or header
         return False

@@ -13,6 +13,7 @@ from narrowgate.graph.base.values import Json
 from narrowgate.graph.live.grants import GrantOrBan
 from narrowgate.graph.rights.patterns import Pattern, anchors, compile_patterns
 from narrowgate.graph.rights.permissions import MALFORMED
+from narrowgate.graph.rights.placeholders import bound_patterns, may_have_placeholders
 from narrowgate.graph.rights.redaction import REDACTED
 from narrowgate.graph.store.history import History
 from narrowgate.graph.store.log import Entry, read_entry
@@ -53,18 +54,21 @@ class _Grant:
     def __init__(self, edge: Edge) -> None:
         self.term, self._texts = use_of(edge), GrantOrBan(edge).resources.texts
         self._by_anchor: dict[str, list[tuple[Pattern, str]]] = {}
-        for text in self._texts:
+        self._personal = list(filter(may_have_placeholders, self._texts))
+        for text in (text for text in self._texts if not may_have_placeholders(text)):
             for pattern in compile_patterns((text,)).all:
                 self._by_anchor.setdefault(pattern.anchor, []).append((pattern, text))
 
-    def patterns_for(self, names: list[str]) -> set[str]:
+    def patterns_for(self, names: list[str], principal: str) -> set[str]:
         """Where the record does not show which it was, it may have been any."""
         if len(self._texts) == 1:
             return set(self._texts)
         if any(REDACTED in name for name in names):
             return {ANY_PATTERN}
         near = ((n, each) for n in names for a in anchors(n) for each in self._by_anchor.get(a, ()))
-        return {text for name, (pattern, text) in near if pattern.matches(name)} or {ANY_PATTERN}
+        used = {text for name, (pattern, text) in near if pattern.matches(name)}
+        own = ((text, compile_patterns(tuple(bound_patterns(text, principal)))) for text in self._personal)
+        return used.union(text for text, patterns in own if patterns.first_match(names)) or {ANY_PATTERN}
 
 
 class Terms:
@@ -92,7 +96,7 @@ class Terms:
     def _uses(self, decision: Json) -> Iterator[str]:
         grants, containers = self._path(tuple(decision["path"]))
         for grant in grants:
-            for pattern in grant.patterns_for(decision["resources"] + containers):
+            for pattern in grant.patterns_for(decision["resources"] + containers, decision["principal"]):
                 yield grant.term + short(decision["action"]) + short(pattern)
 
     def _read_path(self, path: tuple[int, ...]) -> tuple[list[_Grant], list[str]]:

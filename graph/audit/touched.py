@@ -70,6 +70,8 @@ def _parse_who(history: History, name: object) -> str:
         raise InvalidInput(f"expected an agent, a person, a service or a task, not {quoted(who)}")
     key = task_key(who) if is_task else edge_key("member", who, f"tenant:{history.tenant}")
     if not history.versions(key) and not any(_records(history, who, None, None, None)):
+        if history.tombstone(key):
+            raise history.horizon().gone(who)
         raise InvalidInput(f"tenant:{history.tenant} never had {who}, and no record names it")
     return who
 

@@ -30,7 +30,7 @@ def verified(url, checkpoint=None):
 
 
 def entries(url):
-    return [Entry(*row[:-1]) for row in sql(url, "SELECT * FROM log ORDER BY position")]
+    return list(map(Entry.of, sql(url, f"SELECT {', '.join(LOG.c.keys())} FROM log ORDER BY position")))
 
 
 def after_each_edit(url, table, number):
@@ -42,7 +42,8 @@ def after_each_edit(url, table, number):
             edits = {"removed": (f"DELETE FROM {table.name}", [])}
             for column in table.c:
                 old = row[column.name]
-                new = (old or 0) + 1000 if column.type.python_type is int else f"{old} "
+                more = {int: 1000, bytes: b" ", str: " "}[column.type.python_type]
+                new = more if old is None else old + more
                 edits[column.name] = f'UPDATE {table.name} SET "{column.name}" = {mark}', [new]
             for name, (statement, given) in edits.items():
                 connection.begin(None, False)
@@ -64,7 +65,7 @@ def test_each_column_of_each_record_is_covered_and_its_place_named(store_url, to
     for row, column, said in found:
         assert row["stream"] in said and f"number {row['seq']}" in said, (column, said)
         if column in ("kind", "at", "task", "record", "hash") and row["seq"] < 9:
-            assert said.count("\n") == 0 and said.startswith(f"record {Entry(**row).id}")
+            assert said.count("\n") == 0 and said.startswith(f"record {Entry.of(tuple(row.values())).id}")
 
 
 def test_each_column_of_each_revision_and_edge_is_covered(store_url):
@@ -105,7 +106,8 @@ def test_the_heads_are_covered(store_url, told):
         ),
         (
             "INSERT INTO edges SELECT tenant, 9000, source, relation, target, label, data, not_before,"
-            f" expires_at, owner, 1, key, {times.NEVER}, NULL FROM edges WHERE label = 'lead-refunds'",
+            f" expires_at, owner, 1, key, {times.NEVER}, NULL, packed FROM edges"
+            " WHERE label = 'lead-refunds'",
             "edge 9000: no revision added",
         ),
     ],
@@ -144,7 +146,8 @@ def test_only_a_checkpoint_shows_a_rehashed_log(store_url, told):
     link = stream_start("acme", entries(store_url)[0].stream)
     for e in entries(store_url):
         link = entry_hash(link, e.position, e.seq, e.kind, e.at, e.task, e.record.encode())
-        sql(store_url, f"UPDATE log SET hash = '{link}' WHERE seq = {e.seq}")
+        plain = f"record = '{e.record}', hash = '{link}', packed = NULL"
+        sql(store_url, f"UPDATE log SET {plain} WHERE seq = {e.seq}")
     sql(store_url, f"UPDATE streams SET hash = '{link}'")
     assert verified(store_url)
     assert "not as in the checkpoint" in places(verified(store_url, told.checkpoint))
@@ -171,7 +174,9 @@ def test_a_checkpoint_must_be_unedited_and_this_logs_own():
             gate.audit_verify(bad)
 
 
-def test_a_broken_log_is_not_signed_pruned_or_exported(store_url, told, tmp_path):
+def test_a_broken_log_is_not_signed_pruned_or_exported(store_url, tmp_path):
+    gate, told = story(store_url)
+    gate.close()
     sql(store_url, "DELETE FROM log WHERE seq = 2")
     with Gate(store_url, clock=told.clock) as gate:
         for call, *given in [
@@ -185,7 +190,7 @@ def test_a_broken_log_is_not_signed_pruned_or_exported(store_url, told, tmp_path
 
 
 def test_a_pruned_log_verifies_against_older_and_newer_checkpoints(store_url, told, monkeypatch):
-    monkeypatch.setattr(keeping, "_PRUNED_AT_ONCE", 3)
+    monkeypatch.setattr(keeping, "RECORDS_AT_ONCE", 3)
     with Gate(store_url, clock=told.clock) as gate:
         kept = [told.checkpoint]
         for minutes, count in [(4, 4), (4, 0), (10, 6), (13, 3)]:
@@ -209,10 +214,15 @@ def test_a_prune_that_no_revision_records_is_found(store_url, told):
     assert "not what the revisions record" in places(verified(store_url))
 
 
+def prune_past_the_date(monkeypatch, records):
+    oldest, room = keeping.Remover.oldest, iter([records, 0])
+    monkeypatch.setattr(keeping.Remover, "oldest", lambda self, before: oldest(self, before, next(room)))
+
+
 def test_a_prune_that_took_more_than_it_says_is_found_by_a_checkpoint(monkeypatch):
     gate, _ = story()
-    checkpoint, cut = gate.audit_checkpoint(), keeping.cut_oldest
-    monkeypatch.setattr(keeping, "cut_oldest", lambda db, tenant, _, most: cut(db, tenant, times.NEVER, most))
+    checkpoint = gate.audit_checkpoint()
+    prune_past_the_date(monkeypatch, 9)
     assert gate.audit_prune(START) == 9
     assert "later than any prune's date" in places(gate.audit_verify(checkpoint))
 
@@ -282,8 +292,8 @@ def test_a_backdated_prune_of_part_of_a_stream_is_found_by_a_checkpoint(monkeypa
     for _ in range(3):
         told.clock.advance(days=1)
         gate.check(*OWN)
-    checkpoint, cut = gate.audit_checkpoint(), keeping.cut_oldest
+    checkpoint = gate.audit_checkpoint()
     assert gate.audit_prune("2026-06-02") == 9 and gate.audit_verify(checkpoint)
-    monkeypatch.setattr(keeping, "cut_oldest", lambda db, tenant, *_: cut(db, tenant, times.NEVER, 1))
+    prune_past_the_date(monkeypatch, 1)
     assert gate.audit_prune("2026-06-02") == 1
     assert "later than any prune's date" in places(gate.audit_verify(checkpoint))

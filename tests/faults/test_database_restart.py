@@ -17,10 +17,7 @@ from tests.support.databases import PostgresServer
 @pytest.fixture(scope="module")
 def server():
     with PostgresServer() as server:
-        # So that a crash surely loses the log's latest records.
-        server.configure(wal_writer_delay="10s", autovacuum="off", bgwriter_lru_maxpages=0)
-        server.stop()
-        server.start()
+        server.write_late()
         yield server
 
 

@@ -1,7 +1,6 @@
 """One caller cannot stop the rest: work is counted, refused past a limit, and kept off the write lock."""
 
 import random
-from contextlib import contextmanager
 
 import pytest
 
@@ -11,7 +10,7 @@ from narrowgate.graph.base.work import meter
 from narrowgate.graph.rights.constraints import compile_constraint
 from narrowgate.graph.rights.patterns import Pattern, Patterns, glob_matches
 from narrowgate.graph.rights.permissions import Permission, PermissionIndex
-from narrowgate.graph.store.connection import Connection
+from narrowgate.graph.store.sqlite import SqliteConnection
 from tests.store.support import Clock
 
 SHAPES = ["p{}-*", "*.e{}", "*-{}-*", "**/t{}/*", "a/*/b{}/**", "f{}/**"]
@@ -41,16 +40,12 @@ def gate(clock):
 @pytest.fixture
 def locked_steps(monkeypatch):
     """The steps spent in each transaction."""
-    spent, transaction = [], Connection.transaction
-
-    @contextmanager
-    def counted(self, *arguments, **options):
-        before = meter.left
-        with transaction(self, *arguments, **options):
-            yield
-        spent.append(before - meter.left)
-
-    monkeypatch.setattr(Connection, "transaction", counted)
+    spent, begun = [], []
+    begin, commit = SqliteConnection.begin, SqliteConnection.commit
+    monkeypatch.setattr(SqliteConnection, "begin", lambda *given: begun.append(meter.left) or begin(*given))
+    monkeypatch.setattr(
+        SqliteConnection, "commit", lambda it: spent.append(begun[-1] - meter.left) or commit(it)
+    )
     return spent
 
 
