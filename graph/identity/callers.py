@@ -29,14 +29,15 @@ def identify(graph: TenantGraph, credential: str, now: int) -> Caller:
 def identify_in_store(history: "History", credential: str, now: int) -> Caller:
     """The same answer for a tenant that is not loaded, so that a stranger cannot make a node load one."""
     caller = _identify(lambda relation, label: stored(history, relation, label), credential, now)
-    if caller.key and edge_key(keys.RELATION, "", "", caller.key.id) in history.revoked_keys():
+    if caller.key and history.revoked_among([edge_key(keys.RELATION, "", "", caller.key.id)]):
         raise unauthenticated()
     return caller
 
 
 def stored(history: "History", relation: str, label: str) -> tuple[Edge, ...]:
     """The latest version of a labelled edge, ended or not."""
-    return tuple(history.versions(edge_key(relation, "", "", label))[-1:])
+    edge = history.latest_version(edge_key(relation, "", "", label))
+    return (edge,) if edge else ()
 
 
 def _identify(named: Callable[[str, str], tuple[Edge, ...]], credential: str, now: int) -> Caller:

@@ -15,7 +15,7 @@ from narrowgate.graph.base.values import Json, from_json
 from narrowgate.graph.live.tenant import TenantGraph
 
 RELATION, LABEL = "signs", "task_tokens"
-ALGORITHM, TYPE = "Ed25519", "at+jwt"
+TYPE = "at+jwt"
 
 
 def signing_edge(graph: TenantGraph) -> Edge | None:
@@ -23,7 +23,12 @@ def signing_edge(graph: TenantGraph) -> Edge | None:
 
 
 def key_set(edge: Edge | None, now: int) -> Json:
-    return {"keys": [entry["jwk"] for entry in verifying_keys(edge, now)]}
+    return {"keys": [usable(entry["jwk"]) for entry in verifying_keys(edge, now)]}
+
+
+def usable(jwk: Json) -> Json:
+    """A key of the first release has signed under two names of its algorithm, so it is held to neither."""
+    return {name: value for name, value in jwk.items() if (name, value) != ("alg", "Ed25519")}
 
 
 def verifying_keys(edge: Edge | None, now: int) -> list[Json]:
@@ -53,9 +58,11 @@ def _signed(edge: Edge, token: str) -> tuple[TokenClaims, int] | None:
     from joserfc import jwt
     from joserfc.jwk import OKPKey
 
+    from narrowgate.graph.base.signatures import REGISTRY
+
     for entry in edge.carried()["keys"]:
         try:
-            decoded = jwt.decode(token, OKPKey.import_key(entry["jwk"]), [ALGORITHM])
+            decoded = jwt.decode(token, OKPKey.import_key(usable(entry["jwk"])), registry=REGISTRY)
             claims = TokenClaims.from_dict(decoded.claims)
         except Exception:  # joserfc raises many kinds of error over a made-up header
             continue

@@ -401,7 +401,10 @@ class Mirror:
     def confirm(self, witness, scope, chain):
         def admits(permissions):
             return any(
-                self.world.admits(p, witness.action, witness.resource, witness.args) for p in permissions
+                self.world.admits(
+                    reference.own(p, chain[0]["principal"]), witness.action, witness.resource, witness.args
+                )
+                for p in permissions
             )
 
         assert admits(scope), witness

@@ -157,6 +157,27 @@ def argument_meets(name, constraint, value):
     return meets(constraint, value)
 
 
+def own(rule, principal, is_ban=False):
+    """A permission or a ban, with this principal's name in it. The name must be a plain one."""
+    kind, _, name = principal.partition(":")
+
+    def fill(text, otherwise="\1"):  # which no call has
+        if not isinstance(text, str):
+            return [fill(item, otherwise) for item in text] if isinstance(text, list) else text
+        return text.replace("{principal}", principal).replace("{user}", name if kind == "user" else otherwise)
+
+    def constraint(stated):
+        stated = dict(stated) if isinstance(stated, dict) else {"equals": stated}
+        if stated.pop("placeholders", True) is False:
+            return stated
+        if kind != "user" and "{user}" in str(stated.get("none_of")):
+            return {"one_of": [], "optional": stated.get("optional", False)}
+        return {key: constraint(given) if key == "each" else fill(given) for key, given in stated.items()}
+
+    made = {"resources": fill(rule["resources"], "*" if is_ban else "\1")} if "resources" in rule else {}
+    return rule | made | {"args": {key: constraint(each) for key, each in rule.get("args", {}).items()}}
+
+
 def closure(start, step):
     found = more = set(start)
     while more := {near for each in more for near in step(each)} - found:
@@ -286,7 +307,9 @@ class World:
         def gives(permissions, holder, resource):
             usable = [p for p in permissions if holds or holder != subject or not p.get("pass_only")]
             return any(
-                self.admits(p, action, resource, args) for p in usable if human or not p.get("human_only")
+                self.admits(own(p, holders[0]), action, resource, args)
+                for p in usable
+                if human or not p.get("human_only")
             )
 
         pairs = [(holder, resource) for holder in holders for resource in resources]
@@ -296,7 +319,9 @@ class World:
             "task_expired": lambda: not all(map(self.live, chain)),
             "not_member": lambda: any(self.tenant not in self.reach(holder, "member") for holder in holders),
             "banned": lambda: any(
-                self.forbids(b, action, r) for h, r in pairs for b in self.standing(self.bans, h)
+                self.forbids(own(b, holders[0], True), action, r)
+                for h, r in pairs
+                for b in self.standing(self.bans, h)
             ),
             "outside_scope": lambda: (
                 not all(gives(t["scope"], t["agent"], r) for t in chain for r in resources)

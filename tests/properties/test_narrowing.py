@@ -103,6 +103,12 @@ SCALARS = [None, -1, 0, 0.5, 1, 1.5, 2, 3, "a", "x", True, False]
 SEGMENTS = ["a", "b", "x", "ab", "ax", "xb", "axb"]
 
 UNIVERSES = {
+    "placeholders": Universe(
+        patterns=["f:{user}", "f:ann", "f:bob", "f:*", "f:{user}/*", "f:*/{user}", "{principal}", "user:*"],
+        resources=[*(f"f:{path}" for path in paths(["ann", "bob", "x"], 2)), "user:ann", "user:x", "other:x"],
+        constraints={"s": ["{user}", "ann", {"none_of": "{user}"}, {"one_of": ["{principal}", "{user}"]}]},
+        values={"s": [None, "ann", "user:ann", "x", 1]},
+    ),
     "patterns": Universe(
         patterns=[
             *["*", "f:/**", "f:/a", "f:/*", "f:a/**/b", "f:**/a/**", "f:*/*/**", "f:a/*/**"],
@@ -248,7 +254,9 @@ def test_a_handoff_is_refused_just_when_it_widens(name):
                 chain = [universe.scope(rng, most=4)]
                 chain += [universe.scope(rng, chain[0])] if chance(rng, 35) else []
                 child = chain[-1] if chance(rng, 8) else universe.scope(rng, chain[-1], most=2)
-                seen[verify(universe, world, chain, child, hand_off(gate, chain, child))] += 1
+                answer = hand_off(gate, chain, child)
+                *chain, child = ([reference.own(p, "user:ann") for p in scope] for scope in (*chain, child))
+                seen[verify(universe, world, chain, child, answer)] += 1
 
     run_until_covered(holds, seen, dict.fromkeys(["widens", "narrows", "same"], 5))
 

@@ -6,6 +6,8 @@ calls, and most calls are a favourite or a near miss.
 
 from hypothesis import strategies as st
 
+from tests.properties.reference import own
+
 # Hypothesis chooses, records and shrinks the seeds. Drawing each name through it costs more than the engine.
 randoms = st.randoms(use_true_random=True)
 
@@ -14,8 +16,8 @@ PEOPLE = ["user:ann", "user:bob", "svc:cron"]
 AGENTS = ["agent:a", "agent:b", "agent:c", "agent:d"]
 GROUPS = ["group:g", "group:h", "group:i"]
 ROLES = ["role:r", "role:s"]
-DOCS = ["doc:1", "doc:2", "doc:é"]
-BOXES = ["box:1", "box:2"]
+DOCS = ["doc:1", "doc:2", "doc:é", "doc:ann", "doc:bob"]
+BOXES = ["box:1", "box:2", "box:svc:cron"]
 FILES = ["file:/", "file:/a", "file:/a/b", "file:/a/b/c", "file:/ab", "file:C:/a/b"]
 RESOURCES = DOCS + BOXES + FILES
 ODD_RESOURCES = ["file://a/./b/", "doc:e\u0301", "file:a/b", "file:/a/../b", "doc:*", "Doc:1", "doc:"]
@@ -33,6 +35,9 @@ WILDCARDS = [
     "file:C:/a/**",
     "file:/a/{{*}}",
     "tool:*",
+    "doc:{user}",
+    "doc:*{user}",
+    "box:{principal}",
 ]
 
 DECLARED = ["n", "s", "o", "p.q"]
@@ -47,6 +52,7 @@ VALUES = {
     "n": [None, 0, 1, 1.0, 5, 5.5, 10, -1, 1e23, True, "1", [1], [1, 9], []],
     "s": [
         *[None, "", "ab", "é", "e\u0301", 1, "/a/b", "/ab", "/a/../b", "x@a.example", "x@xa.example"],
+        *["ann", "bob", "svc:cron", "/ann/a", "{user}"],
         *["https://w.a.example/v1/x", "https://w.a.example/v1/%2e%2e/x", "https://w.a.example:8/v1"],
         *[
             "https://x@w.a.example/v1",
@@ -68,6 +74,8 @@ CONSTRAINTS = {
     "s": [
         *["é", {"none_of": "é"}, {"glob": ["a*", "*b"]}, {"max_length": 2}, {"path_under": "/a"}],
         *[{"url_under": "https://*.a.example/v1"}, {"email_domain": "a.example"}, {"cidr": "192.0.2.0/24"}],
+        *["{user}", {"none_of": "{user}"}, {"one_of": ["{principal}", "{user}", "ab"], "optional": True}],
+        *[{"path_under": ["/{user}", "/a"]}, {"equals": "{user}", "placeholders": False}],
     ],
     "o.force": [False, {"absent": True}, {"equals": True, "optional": True}],
     "p\\.q": [{"max": 5}, {"absent": True}],
@@ -115,8 +123,11 @@ def near(rng, call):
 def permission(rng, world, call=None, *, resources=60):
     """With a call, one that admits it as things stand, if any can."""
 
+    def admits(part):
+        return any(world.admits(own(part, name), *call) for name in PEOPLE[:2])
+
     def fitting(items, part):
-        fit = [item for item in items if call and world.admits(part(item), *call)]
+        fit = [item for item in items if call and admits(part(item))]
         return rng.choice(fit or items)
 
     made = {"actions": [fitting(ACTIONS, lambda action: {"actions": action})]}
@@ -126,6 +137,6 @@ def permission(rng, world, call=None, *, resources=60):
         made["resources"] += some(rng, RESOURCES + WILDCARDS) * chance(rng, 30)
     for name in some(rng, CONSTRAINTS) * chance(rng, 35):
         rule = fitting(CONSTRAINTS[name], lambda rule, name=name: {"args": {name: rule}})
-        if not call or world.admits({"args": {name: rule}}, *call):
+        if not call or admits({"args": {name: rule}}):
             made.setdefault("args", {})[name] = rule
     return made | {"pass_only": True} if chance(rng, 7) else made
