@@ -5,15 +5,18 @@ NPM_BIN := .venv/mcp-filesystem/node_modules/.bin
 AGENT_BIN := .venv/gemini-cli/node_modules/.bin
 FROM_NPM := $(NPM_BIN)/mcp-server-everything $(AGENT_BIN)/gemini
 OIDC_PROVIDER := .venv/oidc-provider/node_modules/oidc-provider
+NODE_TOOLS := api/typescript/node_modules/.package-lock.json
+HAS_NPM := $(shell command -v npm)
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: demo quick test test-lowest test-newest lint mutants drills bench pins
+.PHONY: demo quick test test-lowest test-newest lint typescript mutants drills bench pins
 
 demo: .venv/server
 	@$(BIN)/python examples/demo.py
 
-# Without npm, the tests with its published servers and agent skip.
-test: .venv/dev .venv/mcp-git/bin/mcp-server-git $(if $(shell command -v npm),$(OIDC_PROVIDER) $(FROM_NPM))
+# Without npm, the tests with its published servers and agent skip, as do those of the TypeScript package,
+# which also need Node 22.
+test: .venv/dev .venv/mcp-git/bin/mcp-server-git $(if $(HAS_NPM),$(OIDC_PROVIDER) $(FROM_NPM) $(NODE_TOOLS))
 	PATH="$(CURDIR)/.venv/mcp-git/bin:$(CURDIR)/$(NPM_BIN):$(CURDIR)/$(AGENT_BIN):$$PATH" \
 		$(BIN)/pytest -n auto
 
@@ -46,11 +49,16 @@ $(BIN)/uv pip install --quiet --python $(1) --constraints constraints.txt fastmc
 $(1)/bin/pytest -q -n auto $(EACH_DEPENDENCY)
 endef
 
-lint: .venv/dev
+lint: .venv/dev $(if $(HAS_NPM),$(NODE_TOOLS))
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(if $(HAS_NPM),npm --prefix api/typescript run --silent lint,@echo "Without npm, the TypeScript package is not checked.")
+
+typescript: .venv/server $(NODE_TOOLS)
+	mkdir -p dist
+	cd api/typescript && npm pack --silent --pack-destination ../../dist
 
 mutants: .venv/dev
 	$(BIN)/python -m tests.mutants
@@ -92,6 +100,9 @@ $(NPM_BIN)/mcp-server-everything: | $(BIN)/uv
 	npm install --silent --prefix .venv/mcp-filesystem --no-package-lock --ignore-scripts --no-audit --no-fund \
 		@modelcontextprotocol/server-filesystem@2026.8.31 @modelcontextprotocol/server-memory@2026.8.31 \
 		@modelcontextprotocol/server-everything@2026.8.31
+
+$(NODE_TOOLS): api/typescript/package-lock.json
+	npm --prefix api/typescript ci --silent --ignore-scripts --no-audit --no-fund
 
 # An open-source coding agent, which runs our hooks against a scripted model.
 $(AGENT_BIN)/gemini: | $(BIN)/uv

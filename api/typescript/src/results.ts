@@ -1,0 +1,84 @@
+/** Reading a tool's result for policy: as text, for a secret, and for the fields that vouch. */
+import { stringify } from "lossless-json";
+import { defaultPasswords, limits } from "./generated/constants.js";
+import { isLarge } from "./json.js";
+
+const LONGEST_WORD = 16;
+const DEFAULT_PASSWORD = new RegExp(`^(?:${defaultPasswords})$`, "i");
+const AS_A_PASSWORD = String.raw`(?:pass(?:word|wd)?|pwd|secret|token|key|bearer)(?:[\\"']*\s?[=:]\s?| is | )[\\"']*`;
+const WORD_START = String.raw`(?:(?<![\p{L}\p{N}])|(?<=\\[nrt]|%[0-9A-F]{2}))`;
+const WORD_END = String.raw`(?![\p{L}\p{N}])`;
+
+/** As output rules read it, or undefined if some of it is yet to come or has no end. */
+export function textOf(result: unknown): string | undefined {
+  if (typeof result === "string") return result.toWellFormed();
+  try {
+    // Spaced as Python's guard spaces it, so that one rule serves both.
+    const lines = stringify(result, (_, value) => readable(value), 1) ?? "null";
+    return lines.replace(/(,?)\n */g, (_, comma) => comma && ", ");
+  } catch {
+    return undefined;
+  }
+}
+
+/** JSON would show each of these as an empty object, or as numbers. */
+function readable(value: unknown): unknown {
+  if (typeof value !== "object" || value === null) return value;
+  if (value instanceof Map) return Object.fromEntries(value);
+  if (value instanceof Error) return { ...value, message: value.message, cause: value.cause };
+  if (value instanceof Uint8Array || value instanceof ArrayBuffer) return new TextDecoder().decode(value);
+  const methods = [Symbol.asyncIterator, "next", "then", "arrayBuffer"];
+  if (methods.some((name) => typeof Reflect.get(value, name) === "function")) throw new TypeError("a stream");
+  const isCollection = Symbol.iterator in value && !(Array.isArray(value) || value instanceof String);
+  return isCollection ? [...(value as Iterable<unknown>)] : value;
+}
+
+/** A secret that may be a word counts only where it stands alone, and one like `postgres` only as a password. */
+export function shows(text: string, secret: string): boolean {
+  if (DEFAULT_PASSWORD.test(secret)) {
+    const found = text.matchAll(
+      new RegExp(`(?:${AS_A_PASSWORD}|:(?=${secret}@))(${secret})${WORD_END}`, "giu"),
+    );
+    return [...found].some(([, word]) => word === secret);
+  }
+  if (secret.length <= LONGEST_WORD && /^(\p{L}+|\p{N}+)$/u.test(secret)) {
+    return new RegExp(WORD_START + secret + WORD_END, "u").test(text);
+  }
+  return text.includes(secret) || text.includes(JSON.stringify(secret).slice(1, -1));
+}
+
+/** JSON that vouches for just what the result does, and holds nothing else of it. */
+export function vouchingPart(fields: string[], result: unknown): unknown[] | undefined {
+  const cut: unknown[] = [];
+  for (const field of fields) {
+    const steps = field === "." ? [] : field.split(/(?<!\\)\./).map((step) => step.replaceAll("\\.", "."));
+    for (const value of valuesAt(result, steps, 0)) {
+      cut.push(steps.reduceRight<unknown>((nested, step) => ({ [step]: nested }), value));
+      if (cut.length > limits.RESULT_VALUES) return cut; // one too many, so that the gate says so
+    }
+  }
+  return cut.length > 0 ? cut : undefined;
+}
+
+function* valuesAt(value: unknown, steps: string[], depth: number): Iterable<unknown> {
+  const [step, ...rest] = steps;
+  if (Array.isArray(value) || value instanceof Set) {
+    for (const item of depth < limits.ARGUMENT_DEPTH ? value : []) yield* valuesAt(item, steps, depth + 1);
+  } else if (step === undefined) {
+    const plain = value instanceof URL ? value.href : value;
+    if (isNameable(plain)) yield plain;
+  } else if (value instanceof Map) {
+    yield* valuesAt(value.get(step), rest, depth);
+  } else if (typeof value === "object" && value !== null && !isLarge(value)) {
+    yield* valuesAt(Reflect.get(value, step), rest, depth);
+  }
+}
+
+/** Only a whole number, or a text of one line, can be vouched for. */
+function isNameable(value: unknown): boolean {
+  if (typeof value === "bigint") return BigInt.asIntN(limits.INTEGER_BITS, value) === value;
+  if (typeof value !== "string") return Number.isSafeInteger(value);
+  return ONE_LINE.test(value);
+}
+
+const ONE_LINE = new RegExp(String.raw`^[^\0-\x1f\p{Cs}]{1,${limits.VOUCHED_LENGTH}}$`, "u");
