@@ -21,6 +21,8 @@ FAILED = 10  # not 1, which is also how a process that crashes exits
 MACHINE, RELATED = "ever_widens and grants", "ever_widens and relations"
 WARM, BANS, HANDOFFS, TAKEN = "warm_graph", "bans_agree", "just_when_it_widens", "taken_away"
 FLOW, LABELS, TEXT = "flow_only_restricts", "sheds_a_label", "only_stood_in_text"
+WARRANTS = "a_warrant_agrees"
+WORD = "agents_word"
 
 # name: (text that occurs once in all of graph/, what replaces it, the properties that must fail)
 # fmt: off
@@ -37,7 +39,7 @@ MUTANTS = {
     "stale-standing": ("self._holders.pop(holder, None)", "pass", MACHINE),
     "stale-roles": ("self._roles_of.clear()", "pass", TAKEN),
     "no-catch-up": ("self.history.move(self.graph, self._head, head)", "self.graph.revision = head.revision", MACHINE),
-    "sync-keeps-old-groups": ("draft.end([edge], owner)", "pass", TAKEN),
+    "sync-keeps-old-groups": ("draft.end([edge], RENEWAL if edge.target in targets else owner)", "pass", TAKEN),
     "reload-undoes-revocation": ("if key in revoked:", "if False:", TAKEN),
     "relation-of-the-principal": ("relations.index(), holder, relation", "relations.index(), 'user:ann', relation", RELATED),
     "stale-tuples": ("self._index.remove(edge.id, tuple_of(edge))", "self.edges[edge.id] = edge", RELATED),
@@ -49,7 +51,9 @@ MUTANTS = {
     "shortcut-joins-ranges": ("max(lows), min(highs)", "min(lows), max(highs)", WARM),
     "path-without-containers": ("self._edges + self._containment", "self._edges", "path_of_an_allow"),
     "tools-ignores-scopes": ("name) for hop in chain.hops)", "name) for hop in ())", "filter_and_tools"),
-    "tenants-share-edges": ("Edge._fields)).where(_E.tenant == TENANT)", "Edge._fields)).where(_E.tenant >= TENANT)", "one_tenant"),
+    "agents-fill-placeholders": ("working_for(names[0])", "working_for(name)", MACHINE),
+    "unfilled-ban-lifts": ("    if not fits:\n        anyone", "    if False:\n        anyone", MACHINE),
+    "tenants-share-edges": ("_E.packed).where(_E.tenant == TENANT)", "_E.packed).where(_E.tenant >= TENANT)", "one_tenant"),
     "narrowing-skips-ancestors": ("for hop in reversed(chain):", "for hop in chain[-1:]:", HANDOFFS),
     "narrowing-misses-a-bound": (" and self.bounds[1] <= wide.bounds[1]", "", HANDOFFS),
     "narrowing-misses-depth": ("max(stars, default=0) + 1", "1", HANDOFFS),
@@ -65,7 +69,19 @@ MUTANTS = {
     "next-turn-sheds-labels": ("return earlier.run", "return earlier.root.edge.id + 1", LABELS),
     "seal-keeps-every-label": ("task.spaces[-1] if label == UNTRUSTED else task.run", "task.spaces[-1]", LABELS),
     "any-field-vouches": ('vouching_values(kept["fields"], settlement.result)', '[(f, v) for f in kept["fields"] for v in texts_in(settlement.result)]', TEXT),
+    "word-settles": ('if status == "unknown" or not is_hearsay else ()', "", WORD),
+    "word-is-final": ('"said" if is_hearsay else "status"', '"status"', WORD),
+    "word-is-a-request": (" and not IS_HEARSAY.get():", ":", WORD),
     "echo-vouches": ('stood = set(kept["arguments"])', "stood = set()", TEXT),
+    "warrant-drops-bans": ("graph, [*self._grants, *self._bans]", "graph, [*self._grants]", WARRANTS),
+    "warrant-drops-banned-containers": ("self._covering(resting, self._near)", "iter(())", WARRANTS),
+    "warrant-drops-what-recursion-meets": ("self._leading_to_banned(resting)", "()", WARRANTS),
+    "warrant-drops-where-paths-lead": ("self._kinds_on_disk.intersection(", "frozenset().intersection(", "warrant_agrees and real_paths"),
+    "warrant-drops-later-edges": ("first = max(self._start, edge.not_before or self._start)", "first = self._start", WARRANTS),
+    "warrant-drops-exclusions": ("goals += [wire.source] if wire.source else []", "goals += [wire.source] if wire.source and wire.source[1].relation != 'blocked' else []", WARRANTS),
+    "warrant-drops-bundles": ("(*self._bundles(), *self._flow())", "self._flow()", WARRANTS),
+    "offline-skips-labels": ("if not tool.trusted:\n            raise", "if False:\n            raise", "under_flow_a_warrant"),
+    "link-is-not-walked": ("        self.task = task\n", "        self.task = task.root\n", "no_links_allow"),
 }
 # fmt: on
 

@@ -10,7 +10,6 @@ from narrowgate.api.enforce.calls import AnyGate
 from narrowgate.api.enforce.guard import Acting
 from narrowgate.api.enforce.routine import INSIDE_TOOL
 from narrowgate.api.enforce.waiting import Blocking
-from narrowgate.graph.base.flow import UNTRUSTED
 from narrowgate.graph.base.limits import BODY_BYTES, NAMED_VALUES
 
 _LONGEST_PROMPT = BODY_BYTES // 16  # it fits a request however it is escaped
@@ -39,15 +38,17 @@ class Conversations:
 
     async def open(self, wait: Blocking, acting: Acting, prompt: Prompt | None) -> None:
         """A run begins. Its prompt is the task's `request`, if nobody but the person can have written it."""
-        self._told(str(acting.task)).has_flow = None
+        self._told(acting.run).has_flow = None
         if prompt is None or not await self._has_flow(wait, acting):
             return
         is_too_long = len(prompt.text) > _LONGEST_PROMPT
-        if prompt.has_attachment or is_too_long:
-            await wait.call(self._gate.vouch, acting.task, labels=[UNTRUSTED])
         text = "" if is_too_long or INSIDE_TOOL.get() else prompt.text  # even so, the next is not the first
         await wait.call(
-            self._gate.note_history, acting.task, prompt=text, follows_answer=prompt.follows_answer
+            self._gate.note_history,
+            acting.task,
+            prompt=text,
+            follows_answer=prompt.follows_answer,
+            is_untrusted=prompt.has_attachment or is_too_long,
         )
 
     async def note(
@@ -56,7 +57,7 @@ class Conversations:
         """`results` are the ids of those that the model is shown, and `calls` of those that it has made."""
         if not await self._has_flow(wait, acting):
             return
-        told = self._told(str(acting.task)).calls
+        told = self._told(acting.run).calls
         for kind, given in (("results", results), ("calls", calls)):
             new = sorted(set(given) - told)
             for start in range(0, len(new), NAMED_VALUES):
@@ -65,7 +66,7 @@ class Conversations:
             told.update(new)
 
     async def _has_flow(self, wait: Blocking, acting: Acting) -> bool:
-        told = self._told(str(acting.task))
+        told = self._told(acting.run)
         if told.has_flow is None and acting.task:
             terms = await wait.call(self._gate.terms, acting.subject, None, acting.task)
             told.has_flow = terms.has_flow if terms.principal else None  # not its task, so not its person

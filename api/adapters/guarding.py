@@ -57,7 +57,7 @@ class BaseGuard:
     def _enforcement(self, wait: Blocking, acting: Acting, name: str, args: Arguments) -> Enforcement:
         who = (self.subject, name, acting.task)
         call = ToolCall(*who, args.json, acting.facts, acting.trace_id, **self._options)
-        return Enforcement(self.gate, call, wait, args.objection)
+        return Enforcement(acting.decider, call, wait, args.objection)
 
     async def _enforce(
         self,
@@ -73,7 +73,11 @@ class BaseGuard:
             token = PERMIT.set(permit)
             try:
                 with self.gate.acting(
-                    self.subject, acting.task, facts=acting.facts, trace_id=acting.trace_id
+                    self.subject,
+                    acting.task,
+                    facts=acting.facts,
+                    trace_id=acting.trace_id,
+                    tenant=acting.tenant,
                 ):
                     return await tool(permit)
             finally:

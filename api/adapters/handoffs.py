@@ -149,7 +149,9 @@ class Handoff:
         """Act as the receiver, in a child task that is closed when the work comes back."""
         visit = Visit(await self.open(wait, acting, args, key))
         try:
-            with self.gate.acting(self.to, visit.task.id, facts=acting.facts, trace_id=acting.trace_id):
+            with self.gate.acting(
+                self.to, visit.task.id, facts=acting.facts, trace_id=acting.trace_id, tenant=acting.tenant
+            ):
                 yield visit
         finally:
             if not visit.is_paused:

@@ -171,7 +171,7 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
             permit.data = data_of(reply, call["id"], returned)
             return reply.content if isinstance(reply, ToolMessage) else reply
 
-        with self._waiting.steady((str(acting.task), tool.name, asked), fresh, ApprovalRequired) as args:
+        with self._waiting.steady((acting.run, tool.name, asked), fresh, ApprovalRequired) as args:
             renew_injected(tool, args, fresh)
             result = await self._enforce(wait, acting, call["name"], args, run)
         return reply.model_copy(update={"content": result}) if isinstance(reply, ToolMessage) else result

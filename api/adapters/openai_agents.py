@@ -16,7 +16,7 @@ from narrowgate.api.adapters.libraries import bypass, extra
 from narrowgate.api.enforce import ApprovalRequired, Denied
 from narrowgate.api.enforce.guard import Acting, acting_on
 from narrowgate.api.enforce.waiting import AWAITING
-from narrowgate.graph.base.errors import InvalidInput, Unavailable
+from narrowgate.graph.base.errors import InvalidInput, Refused, Unavailable
 from narrowgate.graph.base.task import Scope
 from narrowgate.graph.base.values import Json
 
@@ -132,7 +132,7 @@ class Guard(BaseGuard):
         return acting._replace(task=self._tasks(ctx).get(self.subject, acting.task))
 
     async def _is_closed(self, acting: Acting) -> bool:
-        with suppress(InvalidInput):  # there is no such task
+        with suppress(InvalidInput, Refused):  # there is no such task, or a task token may not look
             return bool((await AWAITING.call(self.gate.task, acting.task)).state == "closed")
         return False
 
@@ -141,7 +141,7 @@ class Guard(BaseGuard):
             await self._enforcement(AWAITING, acting, name, Arguments(args)).ask_for_approval()
 
     def _steady(self, acting: Acting, tool: FunctionTool, args: Any, pause: Pause) -> Any:
-        call = (str(acting.task), tool.qualified_name, args)
+        call = (acting.run, tool.qualified_name, args)
         return self._waiting.steady(call, arguments_of(tool, args), pause)
 
     async def _waits(self, acting: Acting, tool: FunctionTool, args: Any) -> bool:

@@ -115,7 +115,7 @@ class Guard(BaseGuard, AbstractCapability[Any]):
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: Any, tool_def: Any, args: Any, handler: Any
     ) -> Any:
-        asked, fresh = (str(self._acting().task), call.tool_name, call.args), Arguments(as_json(args), args)
+        asked, fresh = (self._acting().run, call.tool_name, call.args), Arguments(as_json(args), args)
         with self._waiting.steady(asked, fresh, exceptions.ApprovalRequired) as steady:
             return await handler(steady.values)
 

@@ -3,6 +3,7 @@
 It may use every other way in, and reaches the store only through `gate`.
 """
 
+import copy
 import getpass
 import importlib
 import io
@@ -13,9 +14,10 @@ from typing import Any
 import typer
 
 from narrowgate.api.cli.common import FAULT, app, report_error
+from narrowgate.api.cli.progress import bars_on_a_terminal
 from narrowgate.api.gate.stores import ACTOR
 
-# In the order of the help page. All are imported for every command, so they import heavy things late.
+# In the order of the help page. A command imports all up to its own, so they import heavy things late.
 _MODULES = [
     "init",
     "checks",
@@ -29,6 +31,7 @@ _MODULES = [
     "log",
     "reports",
     "audit",
+    "archive",
     "analysis",
     "serve",
     "keys",
@@ -48,7 +51,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     actor = ACTOR.set(_os_user())
     try:
-        code = root_command().main(arguments or ["--help"], prog_name="narrowgate", standalone_mode=False)
+        with bars_on_a_terminal():
+            root = root_command(*arguments[:1])
+            code = root.main(arguments or ["--help"], prog_name="narrowgate", standalone_mode=False)
         return int(code or 0) if arguments else FAULT
     except Exception as error:
         # Looked for by hand, because the error may be that the arguments cannot be parsed.
@@ -57,9 +62,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         ACTOR.reset(actor)
 
 
-def root_command() -> Any:
+def root_command(wanted: str | None = None) -> Any:
+    """To build every command takes longer than most take to run, so a `wanted` one comes alone."""
     for module in _MODULES:
         importlib.import_module(f"{__name__}.{module}")
+        if found := [command for command in app.registered_commands if command.name == wanted]:
+            alone = copy.copy(app)
+            alone.registered_commands, alone.registered_groups = found, []
+            return typer.main.get_command(alone)
     return typer.main.get_command(app)
 
 

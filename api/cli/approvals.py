@@ -8,6 +8,7 @@ import typer
 from narrowgate.api.cli.common import Reply, command, group
 from narrowgate.api.cli.output import printable
 from narrowgate.api.gate import Gate
+from narrowgate.api.gate.policy import approvals_after
 from narrowgate.graph.base.errors import InvalidInput
 from narrowgate.graph.base.values import Json
 
@@ -28,9 +29,13 @@ def list_approvals(
     state: Annotated[
         str, typer.Option(help="pending, approved, rejected, expired, cancelled, used or all.")
     ] = "pending",
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="At most so many.")] = None,
+    after: Annotated[str | None, typer.Option(metavar="ID", help="Go on after this approval.")] = None,
 ) -> Reply:
-    """List approvals, with all that a reviewer needs to answer."""
-    approvals = [approval.to_dict() for approval in gate.approvals(None if state == "all" else state)]
+    """List approvals, oldest first, with all that a reviewer needs to answer."""
+    place = None if after is None else gate.approval(after).decision_id
+    page = approvals_after(gate, place, limit, None if state == "all" else state)
+    approvals = [approval.to_dict() for approval in page]
     none = "no approvals" if state == "all" else f"no {state} approvals"
     return Reply(approvals, "\n\n".join(map(_told, approvals)) or none)
 

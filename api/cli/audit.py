@@ -10,21 +10,25 @@ from typing import Annotated
 import typer
 
 from narrowgate.api.cli.common import NO, OK, Reply, Store, command, group
+from narrowgate.api.cli.inputs import open_archive
 from narrowgate.api.cli.log import OfTask, Since, Until
 from narrowgate.api.cli.output import printable
 from narrowgate.api.gate import Gate
 from narrowgate.api.gate.stores import History, open_history
-from narrowgate.graph.audit.archive import open_export
+from narrowgate.graph.audit.archive_reading import verify_store
+from narrowgate.graph.audit.chains import Problem
+from narrowgate.graph.audit.export import open_export
 from narrowgate.graph.audit.replay import replay as replay_log
-from narrowgate.graph.audit.results import Verification
-from narrowgate.graph.audit.verify import Problem, Verifier, parse_checkpoint
+from narrowgate.graph.audit.results import Checkpoint, Verification
+from narrowgate.graph.audit.search import parse_period
+from narrowgate.graph.audit.verify import parse_checkpoint
 from narrowgate.graph.base.errors import InvalidInput, Refused, quoted
 from narrowgate.graph.base.prose import listing
 from narrowgate.graph.base.values import Json
 from narrowgate.loaders.documents import read_document
 
 audit = group("audit", "Verify, replay, prune and export the log.")
-Export = Annotated[Path | None, typer.Argument(help="A file from `audit export`, in place of the store.")]
+Export = Annotated[Path | None, typer.Argument(help="An export or an archive, in place of the store.")]
 
 
 @command("checkpoint", audit, model=False)
@@ -42,11 +46,7 @@ def verify(
 ) -> Reply:
     """Find edited, removed or reordered records and changes. Exits 1 if there are any."""
     kept = None if checkpoint is None else parse_checkpoint(read_document(checkpoint).data or {}, None)
-    with _history(store, file, kept.tenant if kept else None) as (history, of_file):
-        result = Verifier(history, parse_checkpoint(kept, history.tenant)).run()
-    if of_file:
-        problems = [*result.problems, *({"place": place, "message": text} for place, text in of_file)]
-        result = replace(result, ok=False, problems=problems)
+    result = _verify_archive(store, file, kept) if file and file.is_dir() else _verify(store, file, kept)
     lines = [printable("FAIL {place}: {message}".format(**problem)) for problem in result.problems]
     if result.ok:
         against = "and all that the checkpoint has" if kept else "checked against no outside checkpoint"
@@ -61,10 +61,14 @@ def replay(
     store: Store, file: Export = None, task: OfTask = None, since: Since = None, until: Until = None
 ) -> Reply:
     """Decide the logged calls again, as things stood then. Exits 1 if any comes out differently."""
-    with _history(store, file, None) as (history, of_file):
-        if of_file:
-            raise Refused("not_intact", "the export does not verify; {}: {}".format(*of_file[0]))
-        result = replay_log(history, task, since, until)
+    if file and file.is_dir():
+        with open_archive(store, file).unpacked(*parse_period(since, until)) as history:
+            result = replay_log(history, task, since, until)
+    else:
+        with _history(store, file, None) as (history, of_file):
+            if of_file:
+                raise Refused("not_intact", "the export does not verify; {}: {}".format(*of_file[0]))
+            result = replay_log(history, task, since, until)
     lines = [f"FAIL {_both_answers(found)}" for found in result.differences]
     lines += (f"superseded {_both_answers(found)}" for found in result.superseded_decisions)
     lines.append(f"{'ok' if result else 'FAIL'}: {result.confirmed} confirmed, {result.differing} differ")
@@ -75,6 +79,8 @@ def replay(
         lines.append(
             f"warning: {result.redacted} not confirmed, as values were redacted (such as {examples})"
         )
+    if result.archived:
+        lines.append(f"warning: {result.archived} not confirmed until they follow their graph to the archive")
     if result.malformed:
         lines.append(
             f"warning: {result.malformed} not confirmed, as the log does not keep malformed requests"
@@ -98,6 +104,24 @@ def export(
     """Write one file that can be verified and replayed with no store."""
     result = gate.audit_export(file)
     return Reply(result.to_dict(), f"wrote {printable(str(file))}: {_extent(result)}")
+
+
+def _verify(store: Store, file: Path | None, kept: Checkpoint | None) -> Verification:
+    with _history(store, file, kept.tenant if kept else None) as (history, of_file):
+        result = verify_store(history, parse_checkpoint(kept, history.tenant))
+    problems = [*result.problems, *({"place": place, "message": text} for place, text in of_file)]
+    return replace(result, ok=not problems, problems=problems)
+
+
+def _verify_archive(store: Store, folder: Path, kept: Checkpoint | None) -> Verification:
+    """With --db, together with its store."""
+    tenant = store.named_tenant or (kept.tenant if kept else None)
+    archive = open_archive(Store(tenant=tenant), folder)
+    kept = parse_checkpoint(kept, archive.tenant)
+    if store.db is None:
+        return archive.verify(kept)
+    with _history(replace(store, tenant=archive.tenant), None, None) as (history, _):
+        return archive.verify(kept, history)
 
 
 @contextmanager
@@ -127,5 +151,8 @@ def _both_answers(found: Json) -> str:
 
 
 def _extent(result: Verification) -> str:
-    pruned = f" ({result.pruned} more were pruned, from before {result.to_dict()['pruned_before']})"
-    return f"{result.revisions} revisions and {result.records} records" + pruned * bool(result.pruned)
+    when = f", from before {result.to_dict()['pruned_before']}" if result.pruned_before else ""
+    pruned = f" ({result.pruned} more were pruned{when})"
+    archived = f" ({result.archived} more were archived, from before {result.to_dict()['archived_before']})"
+    gone = pruned * bool(result.pruned) + archived * bool(result.archived_before)
+    return f"{result.revisions} revisions and {result.records} records{gone}"

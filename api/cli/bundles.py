@@ -5,9 +5,12 @@ from typing import Annotated
 
 import typer
 
-from narrowgate.api.cli.common import NO, OK, Reply, command, group
+from narrowgate.api.cli.common import NO, OK, Reply, Store, command, group
 from narrowgate.api.cli.output import table
+from narrowgate.api.cli.tenants import AllTenants, DryRun, SomeTenants, chosen, reply_for_each
 from narrowgate.api.gate import Gate
+from narrowgate.api.gate.analysis import preview_bundle
+from narrowgate.api.gate.tenants import Tenants
 from narrowgate.graph.analysis.controls import assess_controls, parse_signals
 from narrowgate.graph.audit.results import BundleVersion
 from narrowgate.graph.base.errors import InvalidInput
@@ -52,10 +55,26 @@ def show(path: BundlePath) -> Reply:
     return Reply(summary | {"fields": [field._asdict() for field in fields]}, text)
 
 
-@command("activate", bundle_commands, writes=True)
-def activate(gate: Gate, path: BundlePath) -> Reply:
+@command("activate", bundle_commands)
+def activate(
+    store: Store,
+    path: BundlePath,
+    dry_run: DryRun = False,
+    some: SomeTenants = None,
+    every: AllTenants = False,
+) -> Reply:
     """Put a bundle in force, in place of any other version of it."""
-    return _activated(gate.activate(path))
+    if (names := chosen(store, some, every)) is not None:
+        with Tenants(store.url, create=False) as tenants:
+            if dry_run:
+                return reply_for_each(tenants.preview_bundle(path, names))
+            return reply_for_each(tenants.activate(path, names), lambda version: _activated(version).text)
+    if dry_run:
+        with store.open() as gate:
+            diff = preview_bundle(gate, path)
+        return Reply(diff.to_dict(), str(diff), OK if diff.is_safe else NO)
+    with store.change() as gate:
+        return _activated(gate.activate(path))
 
 
 @command("rollback", bundle_commands, writes=True)

@@ -5,7 +5,17 @@ from typing import Annotated, Literal
 import typer
 
 from narrowgate.api.cli.common import EXIT_CODES, Reply, Store, command
-from narrowgate.api.cli.inputs import Action, ArgPairs, ArgsJson, FactPairs, FactsJson, Resource, json_object
+from narrowgate.api.cli.inputs import (
+    Action,
+    ArgPairs,
+    ArgsJson,
+    FactPairs,
+    FactsJson,
+    InArchive,
+    Resource,
+    json_object,
+    open_archive,
+)
 from narrowgate.api.cli.output import printable, say
 from narrowgate.api.gate import Gate
 from narrowgate.graph.base.errors import InvalidInput
@@ -51,12 +61,16 @@ def explain(
     as_json: bool,
     decision_id: Annotated[str, typer.Argument(help="As `check` or `log` printed it.")],
     format: Annotated[Literal["mermaid", "dot"] | None, typer.Option(help="Print it as a picture.")] = None,
+    archive: InArchive = None,
 ) -> Reply:
     """Tell why a logged decision came out as it did."""
     if format and as_json:
         raise InvalidInput("give --format or --json, not both")
-    with store.open() as gate:
-        explanation = gate.explain(decision_id)
+    if archive is not None:
+        explanation = open_archive(store, archive).explain(decision_id)
+    else:
+        with store.open() as gate:
+            explanation = gate.explain(decision_id)
     tell = {None: explanation.__str__, "mermaid": explanation.to_mermaid, "dot": explanation.to_dot}[format]
     return Reply(explanation.to_dict(), tell().removesuffix("\n"))
 

@@ -175,22 +175,26 @@ def _show(reply: Reply | None, as_json: bool) -> int:
     return reply.code
 
 
+def error_data(error: Exception) -> dict[str, Any]:
+    if isinstance(error, Refused):
+        return {"error": "refused", **error.to_dict()}
+    if isinstance(error, InvalidInput):
+        faults = [{"file": f.file, "line": f.line, "key": f.key, "message": f.message} for f in error.faults]
+        return {"error": "invalid_input", "message": str(error), "faults": faults}
+    if isinstance(error, NarrowgateError | OSError):
+        return {"error": "unavailable", "message": str(error)}
+    return {"error": "internal", "message": f"unexpected {type(error).__name__}: {error}"}
+
+
 def report_error(error: Exception, *, as_json: bool) -> int:
     if isinstance(error, Refused):
         text = f"refused ({error.reason}): {error.message}"
         text += f"\nwitness: {error.witness}" if error.witness else ""
-        return _show(Reply({"error": "refused", **error.to_dict()}, text, NO), as_json)
+        return _show(Reply(error_data(error), text, NO), as_json)
     if isinstance(error, typer.TyperException):
         usage = getattr(getattr(error, "ctx", None), "command_path", "narrowgate")
         error = InvalidInput(f"{error.format_message().removesuffix('.')} (see `{usage} --help`)")
-    data: dict[str, Any]
-    if isinstance(error, InvalidInput):
-        faults = [{"file": f.file, "line": f.line, "key": f.key, "message": f.message} for f in error.faults]
-        data = {"error": "invalid_input", "message": str(error), "faults": faults}
-    elif isinstance(error, NarrowgateError | OSError):
-        data = {"error": "unavailable", "message": str(error)}
-    else:
-        data = {"error": "internal", "message": f"unexpected {type(error).__name__}: {error}"}
+    data = error_data(error)
     if as_json:
         say_json(data)
     else:

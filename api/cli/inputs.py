@@ -5,10 +5,11 @@ import os
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from narrowgate.api.cli.common import Store
 from narrowgate.graph.base.errors import InvalidInput, quoted
 from narrowgate.graph.base.names import argument_steps
 from narrowgate.graph.base.values import Json, once_each
@@ -25,6 +26,18 @@ Action = Annotated[str, typer.Argument(help="The tool.")]
 Resource = Annotated[str | None, typer.Argument(help="What it acts on; - for whatever the arguments name.")]
 Ttl = Annotated[str | None, typer.Option(metavar="DURATION", help="How long it lasts: 90s, 15m, 1h, 7d.")]
 ExpiresAt = Annotated[str | None, typer.Option(metavar="TIME", help="When it ends: a time with a zone.")]
+InArchive = Annotated[Path | None, typer.Option(metavar="DIR", help="An archive, in place of the store.")]
+
+if TYPE_CHECKING:
+    from narrowgate.graph.audit.archive_reading import Archive
+
+
+def open_archive(store: Store, folder: Path) -> "Archive":
+    from narrowgate.graph.audit.archive_reading import Archive
+
+    if store.db is not None:
+        raise InvalidInput("give an archive or --db, not both")
+    return Archive(folder, store.named_tenant)
 
 
 def json_object(option: str, objects: Sequence[str] | None, pairs: Sequence[str] | None) -> Json:

@@ -3,15 +3,17 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from narrowgate.api.cli.common import Reply, Store, command
-from narrowgate.api.cli.output import printable, table
+from narrowgate.api.cli.inputs import InArchive, open_archive
+from narrowgate.api.cli.output import printable, say, table
 from narrowgate.api.exports.formats import FORMATS
 from narrowgate.api.gate import Gate
 from narrowgate.graph.audit.edge_text import edge_line
@@ -62,35 +64,54 @@ def log(
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Show the last few, and then each as it comes.")
     ] = False,
+    archive: InArchive = None,
 ) -> Reply | None:
     """Search the log, newest first, or export it."""
     if format and (as_json or otlp is not None):
         raise InvalidInput("give --format alone, without --json or --otlp")
-    if follow and (until or cursor or otlp or format not in (None, "jsonl")):
-        raise InvalidInput("--follow takes no --until, --cursor or --otlp, and no --format but jsonl")
+    if follow and (until or cursor or otlp or archive or format not in (None, "jsonl")):
+        raise InvalidInput(
+            "--follow takes no --until, --cursor, --otlp or --archive, and no --format but jsonl"
+        )
     filters: Json = {"task": task, "subject": subject, "principal": principal, "resource": resource}
     filters |= {"resource_prefix": resource_prefix, "action": action, "id": id}
     filters |= {"trace_id": trace_id, "outcome": outcome, "kind": kind}
     filters |= {"since": since, "until": until, "cursor": cursor}
-    with store.open() as gate:
-        if follow:
-            with suppress(KeyboardInterrupt, BrokenPipeError):
-                for record in _following(gate, filters, limit or _LAST_FEW):
-                    line = "".join(FORMATS["jsonl"]([record])) if as_json or format else _line(record)
-                    print(line.rstrip("\n"), flush=True)
-            return None
+    if follow:
+        with store.open() as gate, suppress(KeyboardInterrupt, BrokenPipeError):
+            for record in _following(gate, filters, limit or _LAST_FEW):
+                line = "".join(FORMATS["jsonl"]([record])) if as_json or format else _line(record)
+                print(line.rstrip("\n"), flush=True)
+        return None
+    from narrowgate.graph.audit.search import log_page
+
+    with _searching(store, archive, filters) as records:
         if format:
-            lines = FORMATS[format](islice(gate._search(**filters), limit))
-            sys.stdout.buffer.writelines(line.encode() for line in lines)
+            sys.stdout.buffer.writelines(line.encode() for line in FORMATS[format](islice(records, limit)))
             sys.stdout.buffer.flush()
             return None
         if otlp is not None:
             from narrowgate.api.exports.otel import send_spans
 
-            sent = send_spans(islice(gate._search(**filters), limit), otlp)
+            sent = send_spans(islice(records, limit), otlp)
             return Reply({"sent": sent}, f"sent {sent} spans")
-        page = gate.log(**filters, limit=limit or _PAGE)
+        page = log_page(records, limit or _PAGE)
     return Reply(page.to_dict(), _records(page) + _more(page.cursor))
+
+
+@contextmanager
+def _searching(store: Store, archive: Path | None, filters: Json) -> Iterator[Iterator[LogRecord]]:
+    from narrowgate.graph.audit.search import parse_period, search
+
+    since, until = parse_period(filters["since"], filters["until"])
+    if archive is not None:
+        with open_archive(store, archive).unpacked(since, until) as history:
+            yield search(history, **filters)
+        return
+    with store.open() as gate:
+        if (horizon := gate._engine.history.horizon()).covers(since or 0):
+            say(printable(f"note: {horizon.whereabouts()}; --archive searches there"), stderr=True)
+        yield gate._search(**filters)
 
 
 @command("changes", model=False)

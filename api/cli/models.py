@@ -7,13 +7,16 @@ from typing import Annotated, Any
 import typer
 
 from narrowgate.api.cli.common import NO, OK, Reply, Store, command
+from narrowgate.api.cli.tenants import AllTenants, DryRun, SomeTenants, chosen, reply_for_each
 from narrowgate.api.gate import Gate
 from narrowgate.api.gate.stores import stored_tenants
+from narrowgate.api.gate.tenants import Tenants
 from narrowgate.graph.base.errors import Fault, InvalidInput, Unavailable
 from narrowgate.graph.base.names import parse_tenant
 from narrowgate.graph.base.prose import listing
 from narrowgate.graph.changes.loading import LoadReport
 from narrowgate.loaders.documents import Document, read_document
+from narrowgate.loaders.model import is_shared, read_shared_model
 
 
 @command("load", model=False)
@@ -21,12 +24,23 @@ def load(
     store: Store,
     file: Annotated[str, typer.Argument(help="A model file, or an OpenFGA store file.")],
     name: Annotated[str | None, typer.Option(help="What to load it as; else the file's stem.")] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Change nothing; tell what would. Exits 1 if it may widen.")
-    ] = False,
+    dry_run: DryRun = False,
+    some: SomeTenants = None,
+    every: AllTenants = False,
+    create: Annotated[bool, typer.Option("--create", help="Make those of --tenants that are new.")] = False,
 ) -> Reply:
     """Apply a model file, all or nothing. Creates the store if need be."""
     document: Any = read_document(file)  # once, as it may be large, or a pipe
+    if (names := chosen(store, some, every)) is not None:
+        document = read_shared_model(document)  # first, so that a bad file leaves no empty store behind
+        with Tenants(store.url, create=create and not dry_run) as tenants:
+            change = tenants.preview if dry_run else tenants.load
+            return reply_for_each(change(document, names, name=name, create=create))
+    if create:
+        raise InvalidInput("--create goes with --tenants")
+    if is_shared(document) and store.named_tenant is None:
+        message = "the model is for any tenant; choose with --tenant, --tenants or --all-tenants"
+        raise document.error([Fault(message, ("tenant",))])
     if dry_run:
         with Gate(store.url, _tenant_for(document, store), create=False) as gate:
             diff = gate.preview(document, name)
@@ -76,7 +90,7 @@ def store_to_load_into(store: Store, document: Document) -> Store | None:
 def _tenant_for(document: Document, store: Store) -> str | None:
     """The file's own, if it names one. A --tenant that differs from it makes the load fail."""
     stated = document.data.get("tenant") if isinstance(document.data, Mapping) else None
-    if stated is None or store.tenant is not None:
+    if stated is None or is_shared(document) or store.tenant is not None:
         return store.named_tenant
     try:
         return parse_tenant(stated)

@@ -7,6 +7,8 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from narrowgate.api.cli.progress import make_room
+
 _COLOURS = {
     **dict.fromkeys(["allow", "ok", "healthy"], "green"),
     **dict.fromkeys(["allow_with_constraints", "approval_required", "warning"], "yellow"),
@@ -16,6 +18,7 @@ _COLOURS = {
 
 def say(text: str, *, stderr: bool = False) -> None:
     """On a terminal, a verdict that starts a line is coloured."""
+    make_room()
     stream, lines = sys.stderr if stderr else sys.stdout, map(printable, text.split("\n"))
     if not stream.isatty():
         print("\n".join(lines), file=stream, flush=True)
@@ -32,6 +35,7 @@ def say(text: str, *, stderr: bool = False) -> None:
 
 
 def say_json(value: Any) -> None:
+    make_room()
     print(json.dumps(value, indent=2, allow_nan=False), flush=True)
 
 

@@ -14,6 +14,7 @@ from narrowgate.api.gate import Gate
 from narrowgate.graph.base import times
 from narrowgate.graph.base.decision import Decision
 from narrowgate.graph.base.errors import Fault, InvalidInput, Refused
+from narrowgate.graph.base.progress import counted
 from narrowgate.graph.base.results import Result
 from narrowgate.graph.base.spelling import unknown_key
 from narrowgate.graph.base.values import Json, canonical_json, to_json
@@ -59,7 +60,9 @@ def run_file(path: str | Path) -> list[ScenarioResult]:
     suite = read_suite(document, CALLS)
     _check_argument_names(document, suite.scenarios)
     start = datetime.now(UTC) if suite.now is None else times.to_datetime(suite.now)
-    return [_run_scenario(document, scenario, start) for scenario in suite.scenarios]
+    return [
+        _run_scenario(document, scenario, start) for scenario in counted(suite.scenarios, "running tests")
+    ]
 
 
 def _check_argument_names(document: Document, scenarios: list[Scenario]) -> None:
@@ -182,7 +185,7 @@ def _run_store(path: Path, document: Document) -> list[ScenarioResult]:
     )
     if faults:
         raise document.error(faults)
-    return [_run_store_test(path, test) for test in tests]
+    return [_run_store_test(path, test) for test in counted(tests, "running tests")]
 
 
 def _run_store_test(path: Path, test: FgaTest) -> ScenarioResult:
@@ -214,7 +217,7 @@ def run_tests(
     """Run the tests that model files carry."""
 
     results, faults = [], list[Fault]()
-    for file in files:
+    for file in counted(files, "testing files"):
         try:
             results += run_file(file)
         except InvalidInput as error:

@@ -1,13 +1,16 @@
 """serve."""
 
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
 
 from narrowgate.api.cli.common import Store, command
 from narrowgate.api.cli.output import say, say_json
+from narrowgate.api.gate.audit import parse_folder, parse_keep
+from narrowgate.api.gate.retention import archiving_meanwhile
 from narrowgate.api.gate.stores import prepare_to_serve
-from narrowgate.graph.base.errors import Unavailable
+from narrowgate.graph.base.errors import InvalidInput, Unavailable
 from narrowgate.graph.base.hosts import Hosts
 
 
@@ -31,6 +34,10 @@ def serve(
             envvar="NARROWGATE_ALLOW_HOSTS",
         ),
     ] = None,
+    keep: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Archive what is older than this, such as 90d.")
+    ] = None,
+    archive_to: Annotated[str | None, typer.Option(metavar="DIR", help="The folder for that.")] = None,
 ) -> None:
     """Serve every tenant of the store over HTTP, until SIGTERM or Ctrl-C."""
     try:
@@ -41,6 +48,9 @@ def serve(
         ) from error
     url, hosts = Store(db).url, Hosts(allow_host or ())
     public_url = None if public_url is None else addresses.parse_public_url(public_url)
+    if (keep is None) != (archive_to is None):
+        raise InvalidInput("give --keep and --archive-to together")
+    retention = None if keep is None else (parse_keep(keep), parse_folder(archive_to))
     with server.listen(host, port) as listener:
         tenants, has_key = prepare_to_serve(url)
         if not has_key:
@@ -53,4 +63,5 @@ def serve(
             say_json({"url": address})
         else:
             say(f"serving on {address}")
-        server.serve(url, listener, workers, public_url, hosts, address)
+        with archiving_meanwhile(url, *retention) if retention else nullcontext():
+            server.serve(url, listener, workers, public_url, hosts, address)

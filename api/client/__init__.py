@@ -5,6 +5,7 @@ It knows Gate's operations, and loads no store.
 
 import asyncio
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial, wraps
@@ -52,12 +53,14 @@ class _Remote(Operations, GuardCalls):
         token: str,
         *,
         timeout: float = 30,
+        retries: int = 2,
         ssl: "SSLContext | None" = None,
         tenant: str | None = None,
     ) -> None:
         """`token` is an API key, a task token, or an OpenID provider's access token for `tenant`.
 
-        `ssl` is for a private authority or a client certificate.
+        `ssl` is for a private authority or a client certificate. `retries` is how many more times
+        a request that authorizes or settles a call is sent, if its answer is lost.
         """
         try:
             import httpx
@@ -77,7 +80,9 @@ class _Remote(Operations, GuardCalls):
             base = httpx.URL()
         if base.scheme not in ("http", "https") or not base.host or base.userinfo or base.query:
             raise InvalidInput("expected a server's URL, such as http://127.0.0.1:8700")
-        self._token, self._url = token, base
+        if type(retries) is not int or retries < 0:
+            raise InvalidInput("retries is a whole number, at least 0")
+        self._token, self._url, self._retries = token, base, retries
         self._tenant = None if tenant is None else parse_tenant(tenant)
         if self._tenant is not None and self._tenant != _own_tenant(token, self._tenant):
             raise InvalidInput(f"the key or token is not one of the tenant {self._tenant}")
@@ -169,16 +174,19 @@ class Client(_Remote):
         def send(self: "Client", /, *args: Any, **kwargs: Any) -> Any:
             exchange = Exchange(operation, args, kwargs)
             while True:
-                with self._reaching() as pool, pool.stream(**self._request(exchange)) as response:
-                    self._require_own(response)
-                    response.read()
-                if not exchange.must_repeat(result := self._result(exchange, response)):
-                    return result
+                try:
+                    with self._reaching() as pool, pool.stream(**self._request(exchange)) as response:
+                        self._require_own(response)
+                        response.read()
+                    if not exchange.must_repeat(result := self._result(exchange, response)):
+                        return result
+                except Unavailable as error:
+                    time.sleep(exchange.pause_after(error, self._retries))
 
         return send
 
     def close(self) -> None:
-        self._is_closed = True
+        self._is_closed, self._retries = True, 0
         if pool := self._pools.get(self._owner()):
             pool.close()
 
@@ -200,12 +208,17 @@ class AsyncClient(_Remote):
         async def send(self: "AsyncClient", /, *args: Any, **kwargs: Any) -> Any:
             exchange = Exchange(operation, args, kwargs)
             while True:
-                with self._reaching() as pool:
-                    async with pool.stream(**self._request(exchange)) as response:
-                        self._require_own(response)
-                        await response.aread()
-                if not exchange.must_repeat(result := self._result(exchange, response)):
-                    return result
+                try:
+                    with self._reaching() as pool:
+                        async with pool.stream(**self._request(exchange)) as response:
+                            self._require_own(response)
+                            await response.aread()
+                    if not exchange.must_repeat(result := self._result(exchange, response)):
+                        return result
+                except Unavailable as error:
+                    from anyio import sleep  # as in httpx, so that Trio works too
+
+                    await sleep(exchange.pause_after(error, self._retries))
 
         return must_be_awaited(send)
 
@@ -215,7 +228,7 @@ class AsyncClient(_Remote):
         return super()._owner()
 
     async def close(self) -> None:
-        self._is_closed = True
+        self._is_closed, self._retries = True, 0
         if pool := self._pools.get(self._owner()):
             await pool.aclose()
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
+from random import uniform
 from types import NoneType
 from typing import Any, get_args
 from urllib.parse import urlencode
@@ -15,7 +16,7 @@ from narrowgate.graph.base import limits
 from narrowgate.graph.base.approval import parse_timeout
 from narrowgate.graph.base.caller import TokenClaims
 from narrowgate.graph.base.decision import Decision
-from narrowgate.graph.base.errors import InvalidInput
+from narrowgate.graph.base.errors import InvalidInput, Unavailable
 from narrowgate.graph.base.request import Request, parse_facts
 from narrowgate.graph.base.results import adapter
 from narrowgate.graph.base.terms import Begun
@@ -23,6 +24,7 @@ from narrowgate.graph.base.values import Json, parse_object
 
 # A client takes a list whole, so that it is of one moment, as Gate's is.
 _WHOLE_LIST = 2**31 - 1
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _ECHOED = ("subject", "action", "resource", "task", "trace_id")  # arguments may come back redacted
 
 
@@ -32,6 +34,9 @@ class Exchange:
             arguments = operation.signature.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise (InvalidInput if operation.is_strict else TypeError)(f"{operation.name}: {error}") from None
+        if "request_id" in operation.signature.parameters and arguments.get("request_id") is None:
+            arguments["request_id"] = secrets.token_urlsafe(16)
+        self._failures = 0
         self.operation, self.prepared = operation, operation.prepare(arguments)
         self.is_held = operation.name == "wait"  # the server answers it late, on purpose
         if self.is_held:
@@ -40,6 +45,14 @@ class Exchange:
     def must_repeat(self, result: Any) -> bool:
         """Whether the server let go of a request that should wait longer."""
         return self.is_held and result.state == "pending" and time.monotonic() < self._end
+
+    def pause_after(self, error: Unavailable, retries: int) -> float:
+        """The seconds to wait before the next try. Raises the error if there is to be none."""
+        if self._failures >= retries or not self.operation.is_repeatable:
+            error.request_id = self.prepared.arguments.get("request_id")
+            raise error
+        self._failures += 1
+        return min(_FIRST_PAUSE * 4.0 ** min(self._failures - 1, 8), _LONGEST_PAUSE) * uniform(0.5, 1)
 
     @property
     def is_silent(self) -> bool:

@@ -28,6 +28,7 @@ class AnyGate(Protocol):
         *,
         facts: Mapping[str, Any] | None = None,
         trace_id: str | None = None,
+        tenant: str | None = None,
     ) -> AbstractContextManager[None]: ...
 
     @property

@@ -22,7 +22,7 @@ from narrowgate.api.enforce.plain import as_json
 from narrowgate.api.enforce.routine import aenforce, enforce
 from narrowgate.api.enforce.unawaited import must_be_awaited
 from narrowgate.graph.base.errors import InvalidInput
-from narrowgate.graph.base.names import parse_action
+from narrowgate.graph.base.names import parse_action, parse_tenant
 from narrowgate.graph.base.task import Task
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -35,6 +35,13 @@ class Acting(NamedTuple):
     task: str | Task | None
     facts: Mapping[str, Any] | None
     trace_id: str | None
+    tenant: str | None
+    decider: AnyGate  # `gate` itself, unless that serves many tenants
+
+    @property
+    def run(self) -> tuple[str | None, str]:
+        """What to remember things under: two tenants may have tasks of one id."""
+        return self.tenant, str(self.task)
 
 
 _ACTING: ContextVar[tuple[Acting, ...]] = ContextVar("narrowgate_acting", default=())
@@ -57,13 +64,23 @@ class GuardCalls:
         *,
         facts: Mapping[str, Any] | None = None,
         trace_id: str | None = None,
+        tenant: str | None = None,
     ) -> Iterator[None]:
-        """Say who calls this gate's guarded functions, and in which task. It nests, and follows `await`."""
-        token = _ACTING.set((*_ACTING.get(), Acting(self, subject, task, facts, trace_id)))
+        """Say who calls this gate's guarded functions, and in which task. It nests, and follows `await`.
+
+        `Tenants` must be told the `tenant` each time. A gate or a client takes only its own.
+        """
+        acting = Acting(self, subject, task, facts, trace_id, tenant, self._decider(tenant))
+        token = _ACTING.set((*_ACTING.get(), acting))
         try:
             yield
         finally:
             _ACTING.reset(token)
+
+    def _decider(self, tenant: str | None) -> Any:
+        if tenant is not None and parse_tenant(tenant) != (own := cast(Any, self).tenant):
+            raise InvalidInput(f"this gate is for {own}, not {tenant}; to serve many tenants, use Tenants")
+        return self
 
     @overload
     def guard(self, function: F, /) -> F: ...
@@ -126,7 +143,8 @@ class Guarded:
             raise InvalidInput(f"{name} is a generator, which would run after its outcome was recorded")
         if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
             raise InvalidInput(f"{name} takes *args, but policy reads arguments by name")
-        if inspect.iscoroutinefunction(gate.begin_call) and not inspect.iscoroutinefunction(function):
+        is_remote_async = inspect.iscoroutinefunction(getattr(type(gate), "begin_call", None))
+        if is_remote_async and not inspect.iscoroutinefunction(function):
             raise InvalidInput(f"an async client guards only async functions, and {name} is not one")
         ignored = {ignore} if isinstance(ignore, str) else set(ignore)
         if unknown := ignored - {parameter.name for parameter in parameters}:
@@ -136,8 +154,8 @@ class Guarded:
             gate, function, name, signature.replace(parameters=parameters), frozenset(ignored), options
         )
 
-    def prepare(self, *args: Any, **kwargs: Any) -> tuple[ToolCall, Callable[[Permit], Any]]:
-        """The call that these arguments make, defaults and all, and what runs it."""
+    def prepare(self, *args: Any, **kwargs: Any) -> tuple[AnyGate, ToolCall, Callable[[Permit], Any]]:
+        """Who decides, the call that these arguments make, defaults and all, and what runs it."""
         acting, bound = acting_on(self.gate), self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
         rest = next((p.name for p in self.signature.parameters.values() if p.kind is p.VAR_KEYWORD), None)
@@ -159,7 +177,8 @@ class Guarded:
             )
 
         who = (acting.subject, self.action, acting.task)
-        return ToolCall(*who, as_json(values), acting.facts, acting.trace_id, **self.options), tool
+        call = ToolCall(*who, as_json(values), acting.facts, acting.trace_id, **self.options)
+        return acting.decider, call, tool
 
     @functools.cached_property
     def _takes_permit(self) -> bool:
@@ -167,10 +186,10 @@ class Guarded:
 
     def wrapper(self) -> Callable[..., Any]:
         def guarded(*args: Any, **kwargs: Any) -> Any:
-            return enforce(self.gate, *self.prepare(*args, **kwargs))
+            return enforce(*self.prepare(*args, **kwargs))
 
         async def aguarded(*args: Any, **kwargs: Any) -> Any:
-            return await aenforce(self.gate, *self.prepare(*args, **kwargs))
+            return await aenforce(*self.prepare(*args, **kwargs))
 
         is_async = inspect.iscoroutinefunction(self.function)
         chosen: Callable[..., Any] = must_be_awaited(aguarded) if is_async else guarded

@@ -20,15 +20,15 @@ from narrowgate.graph.rights.redaction import REDACTED
 
 
 class Step:
-    """A call of a guarded function, not yet made. It keeps the subject and task that are acting now."""
+    """A call of a guarded function, not yet made. It keeps the tenant, subject and task acting now."""
 
     def __init__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         guarded = getattr(function, "guarded", None)
         if not isinstance(guarded, Guarded):
             raise InvalidInput("a step takes a function that `@gate.guard` made, and then its arguments")
         owner = [function.__self__] if ismethod(function) else []
-        self._gate, self._is_async = guarded.gate, iscoroutinefunction(guarded.function)
-        self.call, self._tool = guarded.prepare(*owner, *args, **kwargs)
+        self._is_async = iscoroutinefunction(guarded.function)
+        self._gate, self.call, self._tool = guarded.prepare(*owner, *args, **kwargs)
 
     def __repr__(self) -> str:
         return f"<Step {self.call.action} by {self.call.subject}>"

@@ -10,8 +10,8 @@ from narrowgate.graph.base.terms import CredentialBinding
 
 _LONGEST_WORD = 16
 # Products' default passwords, which are also the names of their users, databases and folders.
-_DEFAULTS = re.compile(
-    r"(?i)postgres(ql)?|mysql|mariadb|mongo(db)?|redis|neo4j|rabbitmq|clickhouse|elastic(search)?|keycloak"
+DEFAULT_PASSWORDS = (
+    r"postgres(ql)?|mysql|mariadb|mongo(db)?|redis|neo4j|rabbitmq|clickhouse|elastic(search)?|keycloak"
     r"|grafana|wordpress|supabase|cassandra|minioadmin|admin(istrator)?|root|guest|test(ing)?|example|default"
     r"|database|localhost|development|password|secret"
 )
@@ -43,7 +43,7 @@ def is_word(secret: str) -> bool:
 def secret_pattern(secret: str) -> re.Pattern[str]:
     """Its first group is the text that leads up to the secret, and is no part of it."""
     forms = "|".join(map(re.escape, dict.fromkeys([json.dumps(secret)[1:-1], secret])))
-    if _DEFAULTS.fullmatch(secret):
+    if re.fullmatch(DEFAULT_PASSWORDS, secret, re.IGNORECASE):
         return re.compile(rf"({_AS_A_PASSWORD}|:(?=(?:{forms})@))(?:{forms}){_WORD_END}")
     if is_word(secret):
         return re.compile(rf"(){_WORD_START}(?:{forms}){_WORD_END}")

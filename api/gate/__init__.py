@@ -5,14 +5,14 @@ It is the only folder of api/ that touches the engine and the store.
 
 import os
 from contextlib import ExitStack
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal, Self
 
 from narrowgate.api.enforce.guard import GuardCalls
 from narrowgate.api.gate.access import AccessCalls
 from narrowgate.api.gate.analysis import AnalysisCalls
-from narrowgate.api.gate.audit import AuditCalls
+from narrowgate.api.gate.audit import AuditCalls, parse_folder, parse_keep
 from narrowgate.api.gate.base import check_clock
 from narrowgate.api.gate.checks import CheckCalls
 from narrowgate.api.gate.credentials import CredentialCalls
@@ -26,7 +26,7 @@ from narrowgate.api.gate.rights import RightsCalls
 from narrowgate.api.gate.tasks import TaskCalls
 from narrowgate.api.wire.operation import strict
 from narrowgate.graph.analysis.results import Diff
-from narrowgate.graph.audit.results import Verification
+from narrowgate.graph.audit.results import Archiving, Verification
 from narrowgate.graph.base import times
 from narrowgate.graph.base.errors import InvalidInput, quoted
 from narrowgate.graph.base.names import parse_tenant
@@ -123,17 +123,20 @@ class Gate(Operations, GuardCalls):
         from narrowgate.graph.analysis.diff.compare import compare
         from narrowgate.graph.analysis.diff.flow import vouching_for_more
         from narrowgate.loaders.documents import read_document
-        from narrowgate.loaders.model import read_model
+        from narrowgate.loaders.model import is_shared, read_model
 
         check_clock(clock)
-        moment, graphs = clock() if clock else datetime.now(UTC), []
+        moment, tenant, graphs = clock() if clock else datetime.now(UTC), None, {}
         documents = read_document(old), read_document(new)
         with ExitStack() as stores:  # a decision that needs approval reads its store's key
-            for document in documents:
-                gate = stores.enter_context(Gate(clock=lambda: moment))
+            # A model for any tenant is loaded last, as the tenant of the other.
+            for at, document in sorted(enumerate(documents), key=lambda pair: is_shared(pair[1])):
+                gate = stores.enter_context(
+                    Gate(None, tenant if is_shared(document) else None, lambda: moment)
+                )
                 gate._load_document(document)
-                graphs.append(gate._engine.graph)
-            before, after = graphs
+                tenant, graphs[at] = gate.tenant, gate._engine.graph
+            before, after = graphs[0], graphs[1]
             if before.tenant != after.tenant:
                 raise InvalidInput(f"one model is for {before.tenant}, and the other for {after.tenant}")
             for bundle in active_bundles(after):
@@ -146,8 +149,15 @@ class Gate(Operations, GuardCalls):
     @strict
     def audit_export(self, path: str | os.PathLike[str]) -> Verification:
         """Write a new file, which `narrowgate audit verify` and `replay` take in place of a store."""
-        from narrowgate.graph.audit import archive
+        from narrowgate.graph.audit import export
 
         if not isinstance(path, str | os.PathLike):
             raise InvalidInput(f"expected a path, not {quoted(path)}")
-        return archive.export(self._flushed(), Path(path))
+        return export.export(self._flushed(), Path(path))
+
+    @strict
+    def archive(self, *, keep: str | timedelta, to: str | os.PathLike[str]) -> Archiving:
+        """Move the records and ended tasks that are older than `keep` to the archive in the folder `to`."""
+        from narrowgate.graph.audit import archiving
+
+        return archiving.archive(self._flushed(), parse_keep(keep), parse_folder(to))

@@ -10,7 +10,7 @@ from narrowgate.graph.base import times
 from narrowgate.graph.base.caller import SERVICE, ApiKey, Caller, Issuer, TokenClaims
 from narrowgate.graph.base.edges import SIGN_IN, edge_key
 from narrowgate.graph.base.errors import InvalidInput, Refused
-from narrowgate.graph.base.limits import DEFAULT_TOKEN_SECONDS, TOKEN_SECONDS
+from narrowgate.graph.base.limits import DEFAULT_TOKEN_SECONDS, DEFAULT_WARRANT_SECONDS, TOKEN_SECONDS
 from narrowgate.graph.base.names import parse_label, parse_task_id
 from narrowgate.graph.base.task import Duration, Task
 from narrowgate.graph.base.values import Json, to_json
@@ -28,6 +28,23 @@ def _key_age(gate: GateBase, key: ApiKey) -> str:
 def _on_a_listed_host(gate: Any, caller: Caller, arguments: Json) -> None:
     if "url" in arguments:
         gate.hosts.require_url(arguments["url"])
+
+
+def _make_first_key(gate: GateBase) -> None:
+    """A verifier takes the key set before the first warrant is signed."""
+    from narrowgate.graph.identity import issuing
+
+    engine = gate._engine
+    with engine.reading():
+        if engine.graph.revision == 0 or tokens.signing_edge(engine.graph):
+            return
+    with engine.writing("rotate_signing_key") as draft:
+        issuing.signing_key(engine, draft)
+
+
+def _first_key_unless_auditor(gate: GateBase, caller: Caller, arguments: Json) -> None:
+    if caller.role != "auditor":  # who changes nothing
+        _make_first_key(gate)
 
 
 class AccessCalls(GateBase):
@@ -63,6 +80,20 @@ class AccessCalls(GateBase):
 
         return issuing.issue(self._engine, parse_task_id(task), *token_terms(audience, ttl))
 
+    @Operation("POST /v1/warrants", ISSUER, prepare=prepare.holder, key="warrant")
+    def issue_warrant(
+        self, task: str | Task, *, audience: str, holder: str | Json, ttl: Duration | None = None
+    ) -> str:
+        """Sign all that can affect a live task's decisions, so that `audience` can decide with no store.
+
+        `holder` is a public Ed25519 key as a JWK, or its thumbprint. Nothing can revoke a warrant, so it
+        lives 5 minutes by default.
+        """
+        from narrowgate.graph.warrants import format, issuing
+
+        terms = token_terms(parse_label(audience), DEFAULT_WARRANT_SECONDS if ttl is None else ttl)
+        return issuing.issue(self._engine, parse_task_id(task), *terms, format.thumbprint_of(holder))
+
     @Operation("POST /v1/tokens/introspect", READER, prepare=prepare.token, is_form=True)
     def introspect(self, token: str, *, audience: str | None = None) -> TokenClaims | None:
         """A token's claims; None unless it is this tenant's, unexpired, for `audience`, and its task live."""
@@ -90,10 +121,12 @@ class AccessCalls(GateBase):
         with engine.writing("rotate_signing_key") as draft:
             return str(issuing.rotate(engine, draft, revoke=revoke)["kid"])
 
-    @Operation("GET /v1/tokens/jwks", READER)
+    @Operation("GET /v1/tokens/jwks", READER, confine=_first_key_unless_auditor)
     def jwks(self) -> Json:
-        """The public keys that verify this tenant's task tokens, as a JSON Web Key Set."""
+        """The public keys that verify this tenant's task tokens and warrants, as a JSON Web Key Set."""
         engine = self._engine
+        if engine.actor is None:  # else it is served, and the caller's role has had its say
+            _make_first_key(self)
         with engine.reading() as now:
             return tokens.key_set(tokens.signing_edge(engine.graph), now)
 

@@ -21,15 +21,17 @@ from narrowgate.graph.base.request import parse_request
 from narrowgate.graph.base.task import Task
 from narrowgate.graph.bundles.active import kept_bundle
 from narrowgate.graph.changes import loading, writes
-from narrowgate.graph.changes.bundles import activation
-from narrowgate.graph.changes.draft import Draft
+from narrowgate.graph.changes.bundles import activation, keep
 from narrowgate.graph.core.chain import Chain
 from narrowgate.graph.core.ledger import Ledger
+from narrowgate.graph.gaps.search import GapSearch
 from narrowgate.graph.live.tenant import TenantGraph
+from narrowgate.loaders.bundles import locate_faults, read_bundle
 from narrowgate.loaders.documents import Source, read_document
 
 if TYPE_CHECKING:
     from narrowgate.graph.engine.engine import Engine
+    from narrowgate.graph.engine.snapshot import Snapshot
 
 
 def _subject_and_task(gate: GateBase, access: Access) -> str:
@@ -37,7 +39,7 @@ def _subject_and_task(gate: GateBase, access: Access) -> str:
 
 
 class AnalysisCalls(GateBase):
-    @Operation("POST /v1/analysis/who-can", AUDITOR, order=_subject_and_task)
+    @Operation("POST /v1/analysis/who-can", AUDITOR, order=_subject_and_task, may_prove_long=True)
     def who_can(
         self,
         action: str,
@@ -77,7 +79,7 @@ class AnalysisCalls(GateBase):
             caller = Chain(name, None if task is None else engine.known_task(parse_task_id(task)))
             return RightsListing(engine.graph, now, Ledger(engine.ledger.read)).what_can(caller)
 
-    @Operation("GET /v1/analysis/blast-radius", AUDITOR)
+    @Operation("GET /v1/analysis/blast-radius", AUDITOR, may_prove_long=True)
     def blast_radius(self, name: str) -> BlastRadius:
         """What an agent could reach if it were taken over, or what revoking a grant would cut."""
         engine, label = self._engine, parse_label(name)
@@ -90,6 +92,7 @@ class AnalysisCalls(GateBase):
         prepare=prepare.model,
         confine=powers.inline_model,
         body_bytes=limits.FILE_BYTES,
+        takes_whole_graph=True,
     )
     def preview(self, source: Source, name: str | None = None) -> Diff:
         """What `load` would do: whether it widens anything, and the decisions and tasks that it bears on."""
@@ -99,26 +102,25 @@ class AnalysisCalls(GateBase):
         engine, old, new, now = _loaded_in_a_copy(self, source, name)
         return compare(old, new, now, partial(read_ledger, engine), engine.history)
 
-    @Operation("GET /v1/bundles/diff", AUDITOR)
+    @Operation("GET /v1/bundles/diff", AUDITOR, takes_whole_graph=True)
     def diff_bundle(self, bundle_id: str, old: str, new: str) -> Diff:
         """Whether going from one kept version of a bundle to another widens anything, in today's graph."""
         from narrowgate.graph.analysis.diff.compare import compare
         from narrowgate.graph.analysis.past import read_ledger
-        from narrowgate.graph.engine.engine import collector_paused
+        from narrowgate.graph.engine.snapshot import Snapshot
 
         engine = self._engine
-        with engine.reading() as now, collector_paused():
-            before, after = (_with_version(engine, bundle_id, version, now) for version in (old, new))
-        return compare(before, after, now, partial(read_ledger, engine))
+        still = Snapshot(engine)
+        before, after = (_with_version(still, bundle_id, version) for version in (old, new))
+        return compare(before, after, still.now, partial(read_ledger, engine))
 
-    @Operation("GET /v1/analysis/lint", AUDITOR)
+    @Operation("GET /v1/analysis/lint", AUDITOR, takes_whole_graph=True)
     def lint(self) -> list[LintFinding]:
         """What is probably not meant, sorted by code."""
-        from narrowgate.graph.engine.engine import collector_paused
+        from narrowgate.graph.engine.snapshot import Snapshot
 
-        with self._engine.reading() as now, collector_paused():
-            graph = _copy(self._engine)
-        return lint(graph, now)
+        still = Snapshot(self._engine)
+        return lint(still.draft().graph, still.now)
 
     @Operation("GET /v1/analysis/suggest", AUDITOR)
     def suggest(self, task: str | Task) -> Suggestion:
@@ -137,6 +139,24 @@ def lint_after_load(gate: GateBase, source: Source, name: str | None) -> list[Li
     return lint(new, now)
 
 
+def preview_bundle(gate: GateBase, path: Source) -> Diff:
+    """What `activate` would do. Raises what that would."""
+    from narrowgate.graph.analysis.diff.compare import compare
+    from narrowgate.graph.analysis.past import read_ledger
+    from narrowgate.graph.engine.snapshot import Snapshot
+
+    engine, bundle = gate._engine, read_bundle(path)
+    still = Snapshot(engine)
+    draft = still.draft()
+    try:
+        GapSearch(draft.graph, still.now).check_bundle(bundle)
+        keep(draft, bundle)
+    except InvalidInput as error:
+        raise locate_faults(path, error.faults) from None
+    writes.replace(draft, activation(draft, bundle))
+    return compare(still.draft().graph, draft.graph, still.now, partial(read_ledger, engine), engine.history)
+
+
 def check_reload(gate: GateBase, source: Source, name: str) -> None:
     """If a model of this name is loaded, raises what loading this one in its place would raise."""
     with gate._engine.reading():
@@ -149,30 +169,23 @@ def _loaded_in_a_copy(
     gate: GateBase, source: Source, name: str | None
 ) -> "tuple[Engine, TenantGraph, TenantGraph, int]":
     """The engine, its graph before and after the load, and the time."""
-    from narrowgate.graph.engine.engine import collector_paused
+    from narrowgate.graph.engine.snapshot import Snapshot
 
-    with collector_paused():
-        document = read_document(source)
-        engine, name, model = model_to_load(gate, document, name)
-        # Only to hold the store still: the transaction's own draft stays empty.
-        with engine.writing("preview", durable=False) as idle:
-            old, new = _copy(engine), _copy(engine)
-            try:
-                loading.load(Draft(new, idle.now, idle.last_edge), engine.history, name, model)
-            except InvalidInput as error:
-                raise document.error(error.faults) from None
-    return engine, old, new, idle.now
+    document = read_document(source)
+    engine, name, model = model_to_load(gate, document, name)
+    still = Snapshot(engine)
+    draft = still.draft()
+    try:
+        loading.load(draft, still, name, model)
+    except InvalidInput as error:
+        raise document.error(error.faults) from None
+    return engine, still.draft().graph, draft.graph, still.now
 
 
-def _with_version(engine: "Engine", bundle_id: str, version: str, now: int) -> TenantGraph:
-    bundle = kept_bundle(engine.graph, parse_label(bundle_id), parse_label(version))
+def _with_version(still: "Snapshot", bundle_id: str, version: str) -> TenantGraph:
+    draft = still.draft()
+    bundle = kept_bundle(draft.graph, parse_label(bundle_id), parse_label(version))
     if bundle is None:
         raise InvalidInput(f"the store has no version {quoted(version)} of {quoted(bundle_id)}")
-    draft = Draft(_copy(engine), now, engine.history.head().last_edge)
     writes.replace(draft, activation(draft, bundle))
     return draft.graph
-
-
-def _copy(engine: "Engine") -> TenantGraph:
-    """For work that takes long, and must not keep checks waiting."""
-    return engine.history.graph_at(engine.graph.revision)

@@ -1,19 +1,37 @@
 """Gate's calls that read and verify the log. None of them holds up checks for longer than one page takes."""
 
+import os
 from collections.abc import Iterator, Mapping
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from narrowgate.api.gate.base import GateBase
 from narrowgate.api.wire.operation import ADMIN, AUDITOR, Operation
 from narrowgate.graph.audit.results import ChangePage, Checkpoint, LogPage, LogRecord, Replay, Verification
 from narrowgate.graph.base import times
+from narrowgate.graph.base.errors import InvalidInput, quoted
 from narrowgate.graph.base.task import Task
 
 if TYPE_CHECKING:
     from narrowgate.graph.engine.engine import Engine
 
 Moment = datetime | date | str
+
+
+def parse_keep(keep: object) -> int:
+    """Stricter than other durations: what is archived too soon does not come back into the store."""
+    length = times.parse_duration(keep)
+    if not isinstance(keep, timedelta) and not str(keep).endswith(("d", "h", "s")):
+        doubt = "could mean minutes or months" if str(keep).endswith("m") else "has no unit"
+        raise InvalidInput(f"the time to keep, {quoted(keep)}, {doubt}; give it in d, h or s, such as 90d")
+    return length
+
+
+def parse_folder(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or not str(path).isprintable():
+        raise InvalidInput(f"expected the path of a folder, not {quoted(path)}")
+    return Path(os.path.abspath(os.path.expanduser(path)))
 
 
 class AuditCalls(GateBase):
@@ -42,7 +60,7 @@ class AuditCalls(GateBase):
 
         return search.log_page(self._search(**filters), limit)
 
-    @Operation("GET /v1/changes", AUDITOR)
+    @Operation("GET /v1/changes", AUDITOR, may_prove_long=True)
     def changes(
         self,
         *,
@@ -59,7 +77,7 @@ class AuditCalls(GateBase):
 
     @Operation("POST /v1/audit/checkpoint", AUDITOR)
     def audit_checkpoint(self) -> Checkpoint:
-        """Verify the log and sign how far it reaches. Keep the result out of reach of the store's owners."""
+        """Verify what is new in the log, and sign how far it reaches. Keep the result away from the store."""
         from narrowgate.graph.audit import keeping
 
         return keeping.take_checkpoint(self._flushed())
@@ -67,10 +85,11 @@ class AuditCalls(GateBase):
     @Operation("POST /v1/audit/verify", AUDITOR)
     def audit_verify(self, checkpoint: Checkpoint | Mapping[str, Any] | None = None) -> Verification:
         """Look for edited, removed and reordered records and changes, and for anything cut short."""
-        from narrowgate.graph.audit.verify import Verifier, parse_checkpoint
+        from narrowgate.graph.audit.archive_reading import verify_store
+        from narrowgate.graph.audit.verify import parse_checkpoint
 
         history = self._flushed().history
-        return Verifier(history, parse_checkpoint(checkpoint, history.tenant)).run()
+        return verify_store(history, parse_checkpoint(checkpoint, history.tenant))
 
     @Operation("POST /v1/audit/replay", AUDITOR)
     def audit_replay(

@@ -12,6 +12,7 @@ from narrowgate.graph.base.errors import InvalidInput
 from narrowgate.graph.base.names import parse_name
 from narrowgate.graph.base.request import Request
 from narrowgate.graph.base.values import Json
+from narrowgate.graph.core.chain import Chain
 from narrowgate.graph.engine.engine import Engine
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.rights.permissions import Permission
@@ -34,7 +35,7 @@ def candidates(engine: Engine, sought: str, request: Request, after: str) -> Ite
     elif tool and in_arguments and tool.is_bound_by(request.args):
         lists = [sorted(in_arguments)]  # any other name would be a resource_mismatch
     else:
-        lists = [_known_resources(graph), sorted(in_arguments | _in_scopes(engine, request.task))]
+        lists = [_known_resources(graph), sorted(in_arguments | _own_resources(engine, request))]
     merged = heapq.merge(*(_tail(names, prefix, after) for names in lists))
     return (name for name, _ in groupby(merged))
 
@@ -60,9 +61,11 @@ def _known_resources(graph: TenantGraph) -> list[str]:
     return _known[graph][1]
 
 
-def _in_scopes(engine: Engine, task_id: str | None) -> set[str]:
-    task = engine.find_task(task_id)
-    return set(_literals(p for hop in (task.chain if task else ()) for p in hop.scope.permissions))
+def _own_resources(engine: Engine, request: Request) -> set[str]:
+    """Those that its scopes name, and those that placeholders give for its principal."""
+    chain = Chain(request.subject, engine.find_task(request.task))
+    personal = (grant for held in engine.graph.grants.values() for grant in held.bound_to(chain.holders[0]))
+    return set(_literals([*personal, *(p for hop in chain.hops for p in hop.scope.permissions)]))
 
 
 def _in_arguments(tool: Tool, args: Json) -> set[str]:

@@ -83,7 +83,9 @@ class CheckCalls(GateBase):
         decisions = self._engine.check_many(all_or_none(requests))
         return [name for name, decision in zip(names, decisions, strict=True) if _survives(decision)]
 
-    @Operation("GET /v1/tools", READER, prepare=prepare.question, order=itself)
+    @Operation(
+        "GET /v1/tools", READER | AGENT, confine=powers.as_subject, prepare=prepare.question, order=itself
+    )
     def tools(self, subject: str, task: str | Task | None = None) -> list[str]:
         """The names of the tools to show the model, sorted."""
         engine, request = self._engine, parse_request(subject, "any", None, task)

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from narrowgate.api.gate import prepare
+from narrowgate.api.gate import powers, prepare
 from narrowgate.api.gate.base import GateBase
 from narrowgate.api.gate.checks import Values
-from narrowgate.api.gate.policy import CHECKPOINT_BYTES, id_of, one_of
-from narrowgate.api.wire.operation import RUNTIME, Operation
+from narrowgate.api.gate.policy import CHECKPOINT_BYTES, attempt_at, id_of, one_of
+from narrowgate.api.wire.operation import AGENT, Operation
 from narrowgate.graph.base import limits
 from narrowgate.graph.base.decision import Decision
 from narrowgate.graph.base.errors import InvalidInput
+from narrowgate.graph.base.flow import UNTRUSTED
 from narrowgate.graph.base.names import parse_label, parse_task_id
 from narrowgate.graph.base.request import parse_request
 from narrowgate.graph.base.task import Task
@@ -26,7 +27,9 @@ def _is_of_that_call(finished: Finished, sent: Json) -> None:
 
 
 class EnforcerCalls(GateBase):
-    @Operation("POST /v1/calls/begin", RUNTIME, prepare=prepare.question)
+    @Operation(
+        "POST /v1/calls/begin", AGENT, confine=powers.beginning, prepare=prepare.question, is_repeatable=True
+    )
     def begin_call(
         self,
         subject: str,
@@ -42,6 +45,7 @@ class EnforcerCalls(GateBase):
         has_resolver: bool = False,
         objection: Values = None,
         preview: bool = False,
+        request_id: str | None = None,
     ) -> Begun:
         """`terms` and `authorize` in one, with the credential's facts added. `preview` only checks.
 
@@ -62,14 +66,17 @@ class EnforcerCalls(GateBase):
             has_resolver is True,
             _objection(objection),
         )
-        return enforcing.begin(self._engine, request, enforcer, spends=not preview)
+        attempt = attempt_at(request_id, "begin_call", request, address, applies)
+        return enforcing.begin(self._engine, request, enforcer, spends=not preview, attempt=attempt)
 
     @Operation(
         "POST /v1/calls/finish",
-        RUNTIME,
+        AGENT,
+        confine=powers.reporting,
         prepare=prepare.question,
         verify=_is_of_that_call,
         body_bytes=CHECKPOINT_BYTES,
+        is_repeatable=True,
     )
     def finish_call(
         self,
@@ -83,6 +90,7 @@ class EnforcerCalls(GateBase):
         applies: Sequence[str] = (),
         objection: Values = None,
         result: Any = None,
+        request_id: str | None = None,
     ) -> Finished:
         """`complete` and, given `facts`, the `output` checkpoint, in one transaction. It may be repeated.
 
@@ -102,9 +110,10 @@ class EnforcerCalls(GateBase):
             applies=_names(applies),
             objection=_objection(objection),
             result=result,
+            request_id=None if request_id is None else parse_label(request_id),
         )
 
-    @Operation("POST /v1/terms", RUNTIME, prepare=prepare.question)
+    @Operation("POST /v1/terms", AGENT, confine=powers.asking_terms, prepare=prepare.question)
     def terms(
         self, subject: str, action: str | None, task: str | Task | None = None, *, server: str | None = None
     ) -> Terms:
@@ -115,13 +124,14 @@ class EnforcerCalls(GateBase):
         request = request._replace(action="") if action is None else request
         return enforcing.read_terms(self._engine, request, _server(server))
 
-    @Operation("POST /v1/tasks/history", RUNTIME)
+    @Operation("POST /v1/tasks/history", AGENT, confine=powers.in_own_task)
     def note_history(
         self,
         task: str | Task,
         *,
         prompt: str | None = None,
         follows_answer: bool = False,
+        is_untrusted: bool = False,
         results: Sequence[str] = (),
         calls: Sequence[str] = (),
     ) -> None:
@@ -129,9 +139,10 @@ class EnforcerCalls(GateBase):
 
         An id in `results` that is no call of this run adds `untrusted`. A `prompt` becomes the request of
         a person's root task, unless it has one or has called an untrusted tool. A later one does if it
-        follows the model's answer. An empty one only makes the next a later one.
+        follows the model's answer. An empty one only makes the next a later one. `is_untrusted` says
+        that more came with it, such as an attachment.
         """
-        from narrowgate.graph.engine import conversations
+        from narrowgate.graph.engine import conversations, vouching
 
         if not isinstance(prompt, str | None):
             raise InvalidInput("prompt is the user's message, as text")
@@ -140,11 +151,13 @@ class EnforcerCalls(GateBase):
         with engine.writing("note_history") as draft:
             node = engine.known_task(task_id)
             if draft.graph.flow:
+                if is_untrusted:
+                    vouching.vouch(engine, draft, node, VouchSpec(labels=[UNTRUSTED]))
                 if prompt is not None and not node.above:
                     conversations.note_prompt(engine, draft, node, prompt, follows_answer is True, phrases)
                 conversations.note_calls(engine, draft, node, *ids)
 
-    @Operation("POST /v1/decisions/report", RUNTIME)
+    @Operation("POST /v1/decisions/report", AGENT, confine=powers.reporting)
     def report(self, decision_id: str | Decision, status: str, *, evidence: Values = None) -> None:
         """Log that an enforcer `refused` what was decided, or that a plan stopped there, `partial`.
 

@@ -18,7 +18,7 @@ from narrowgate.graph.live.tasks import TaskNode
 from narrowgate.graph.rules.flow_text import vouched_lines
 
 _SHOWN_TASKS = 2000
-_REJECTIONS_SHOWN, _REJECTIONS_SINCE = 3, 7 * 86400 * times.SECOND
+_REJECTIONS_SHOWN, _REJECTIONS_READ, _REJECTIONS_SINCE = 3, 200, 7 * 86400 * times.SECOND
 
 
 def waiting(gate: PolicyCalls, person: str | None) -> list[Json]:
@@ -64,7 +64,7 @@ def requests(gate: PolicyCalls, ids: list[str]) -> list[Json]:
         raise InvalidInput(f"the list is over the limit of {limits.DEFAULT_PAGE} approvals")
     engine, approvals = gate._engine, [gate.approval(each) for each in ids]
     with engine.reading() as now:
-        rejected = engine.approvals.ended_since("rejected", now - _REJECTIONS_SINCE)[::-1]
+        rejected = engine.approvals.ended_since("rejected", now - _REJECTIONS_SINCE, _REJECTIONS_READ)[::-1]
 
     def described(asked: Approval) -> Json:
         like = (other for other in rejected if asked.state == "pending" and _are_related(asked, other))

@@ -3,7 +3,7 @@
 import time
 import unicodedata
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from narrowgate.api.gate import powers, prepare
 from narrowgate.api.gate.base import GateBase
@@ -27,8 +27,19 @@ from narrowgate.graph.rules.budgets import parse_charge
 from narrowgate.loaders.bundles import locate_faults, read_bundle
 from narrowgate.loaders.documents import Source
 
+if TYPE_CHECKING:
+    from narrowgate.graph.engine.retries import Attempt
+
 CHECKPOINT_BYTES = limits.BODY_BYTES + 2 * limits.OUTPUT_BYTES  # an output as JSON, with its quotes escaped
 _CHECKPOINTS = ("input", "llm", "state", "tool_execution", "output", "handoff")
+
+
+def attempt_at(request_id: object, *content: object) -> "Attempt | None":
+    if request_id is None:
+        return None
+    from narrowgate.graph.engine.retries import Attempt
+
+    return Attempt(parse_label(request_id), content)
 
 
 def _waiting(gate: GateBase, caller: Caller, arguments: Json) -> None:
@@ -42,9 +53,23 @@ def _waiting(gate: GateBase, caller: Caller, arguments: Json) -> None:
     return None
 
 
+def approvals_after(
+    gate: GateBase, after: str | None, count: int | None, state: str | None = "pending"
+) -> list[Approval]:
+    """A page of `approvals`, from just past the one that the decision `after` asked for."""
+    engine, wanted = gate._engine, None if state is None else one_of(state, "state", STATES)
+    with engine.reading():
+        return engine.approvals.in_state(wanted, "" if after is None else parse_label(after), count)
+
+
 class PolicyCalls(GateBase):
     @Operation(
-        "POST /v1/authorize", AGENT, prepare=prepare.question, confine=powers.as_subject, is_strict=False
+        "POST /v1/authorize",
+        AGENT,
+        prepare=prepare.question,
+        confine=powers.as_subject,
+        is_repeatable=True,
+        is_strict=False,
     )
     def authorize(
         self,
@@ -57,22 +82,30 @@ class PolicyCalls(GateBase):
         facts: Values = None,
         trace_id: str | None = None,
         charge: Mapping[str, Any] | None = None,
+        request_id: str | None = None,
     ) -> Decision:
         """What runs before a tool does: check, use up the approval, charge and log, in one transaction.
 
         A call that is denied, or that waits for approval, is charged nothing. Report what came of one
-        that goes ahead with `complete`.
+        that goes ahead with `complete`. Sent again under its `request_id`, it spends nothing more.
         """
         from narrowgate.graph.engine import authorizing
 
         request = parse_request(subject, action, resource, task, args, facts, trace_id)
         try:
             extra = None if charge is None else parse_charge(charge)
+            attempt = attempt_at(request_id, "authorize", request, extra)
         except InvalidInput as error:
-            request, extra = request._replace(problem=request.problem or str(error)), None
-        return authorizing.authorize(self._engine, request, charge=extra)
+            request, extra, attempt = request._replace(problem=request.problem or str(error)), None, None
+        return authorizing.authorize(self._engine, request, charge=extra, attempt=attempt)
 
-    @Operation("POST /v1/decisions/complete", RUNTIME, prepare=prepare.outcome)
+    @Operation(
+        "POST /v1/decisions/complete",
+        AGENT,
+        confine=powers.reporting,
+        prepare=prepare.outcome,
+        is_repeatable=True,
+    )
     def complete(
         self,
         decision_id: str | Decision,
@@ -101,7 +134,7 @@ class PolicyCalls(GateBase):
             result=result,
         )
 
-    @Operation("POST /v1/decisions/reconcile", RUNTIME)
+    @Operation("POST /v1/decisions/reconcile", RUNTIME, is_repeatable=True)
     def reconcile(self, decision_id: str | Decision, status: str, *, evidence: Values = None) -> None:
         """Settle a call that is `unknown`, or that never completed, as `succeeded` or `failed`."""
         from narrowgate.graph.engine import authorizing
@@ -110,7 +143,13 @@ class PolicyCalls(GateBase):
         details = parse_object(evidence, "evidence")
         authorizing.settle(self._engine, id_of(decision_id), status, reconciling=True, evidence=details)
 
-    @Operation("POST /v1/checkpoint", RUNTIME, prepare=prepare.question, body_bytes=CHECKPOINT_BYTES)
+    @Operation(
+        "POST /v1/checkpoint",
+        RUNTIME,
+        prepare=prepare.question,
+        body_bytes=CHECKPOINT_BYTES,
+        is_repeatable=True,
+    )
     def checkpoint(
         self,
         name: str,
@@ -121,6 +160,7 @@ class PolicyCalls(GateBase):
         action: str | None = None,
         args: Values = None,
         trace_id: str | None = None,
+        request_id: str | None = None,
     ) -> Decision:
         """Run the rules of `input`, `llm`, `state` or `output`. `action` and `args` name the call, if any."""
         from narrowgate.graph.engine import authorizing
@@ -130,16 +170,19 @@ class PolicyCalls(GateBase):
             subject, name if action is None else action, None, task, args, facts, trace_id
         )
         request = request._replace(action="") if action is None else request
-        return authorizing.authorize(self._engine, request, checkpoint=name)
+        attempt = attempt_at(request_id, name, request)
+        return authorizing.authorize(self._engine, request, checkpoint=name, attempt=attempt)
 
     @Operation(
-        "GET /v1/approvals", READER | REVIEWER, order=lambda _, a: a.decision_id, confine=powers.reviewing
+        "GET /v1/approvals",
+        READER | REVIEWER,
+        order=lambda _, a: a.decision_id,
+        items_after=approvals_after,
+        confine=powers.reviewing,
     )
     def approvals(self, state: str | None = "pending") -> list[Approval]:
         """The approvals in one state, or with None all of them, oldest first."""
-        engine = self._engine
-        with engine.reading():
-            return engine.approvals.in_state(None if state is None else one_of(state, "state", STATES))
+        return approvals_after(self, None, None, state)
 
     @Operation("GET /v1/approvals/show", READER | REVIEWER, confine=powers.reviewing)
     def approval(self, approval_id: str) -> Approval:

@@ -6,12 +6,14 @@ from narrowgate.api.gate.base import GateBase
 from narrowgate.graph.base import limits
 from narrowgate.graph.base.caller import FORBIDDEN, Caller, TokenClaims
 from narrowgate.graph.base.errors import InvalidInput, Refused
-from narrowgate.graph.base.names import parse_task_id
+from narrowgate.graph.base.names import parse_label, parse_task_id
 from narrowgate.graph.base.values import Json
 from narrowgate.graph.core.holders import holder_fault
+from narrowgate.graph.rights.real_paths import REAL_PATHS
 from narrowgate.loaders.inline import require_inline_bundle, require_inline_model
 
 _FROM_THE_RUNTIME = ("facts", "pattern", "charge")
+_RESTRICTING = ("leads", "links", "ignores_case")  # of the disk; the rest can let a search or a write pass
 
 
 def as_itself(token: TokenClaims, arguments: Json, agent: str = "subject") -> None:
@@ -25,6 +27,50 @@ def as_itself(token: TokenClaims, arguments: Json, agent: str = "subject") -> No
 def as_subject(gate: GateBase, caller: Caller, arguments: Json) -> None:
     if caller.token is not None:
         as_itself(caller.token, arguments)
+
+
+def in_own_task(gate: GateBase, caller: Caller, arguments: Json) -> None:
+    if caller.token is not None:
+        _fix(arguments, "task", caller.token.task, "this token")
+
+
+def asking_terms(gate: GateBase, caller: Caller, arguments: Json) -> None:
+    if caller.token is not None:
+        _refuse_from_token(arguments, "server")
+        as_itself(caller.token, arguments)
+
+
+def beginning(gate: GateBase, caller: Caller, arguments: Json) -> None:
+    """An agent's guard may say where its paths lead, which can only take a right away."""
+    if caller.token is None:
+        return
+    _refuse_from_token(arguments, "address")
+    disk = _facts_without_plan(arguments).pop(REAL_PATHS, None)
+    as_itself(caller.token, arguments)
+    if isinstance(disk, dict):
+        arguments["facts"] = {REAL_PATHS: {key: disk[key] for key in _RESTRICTING if key in disk}}
+
+
+def reporting(gate: GateBase, caller: Caller, arguments: Json) -> None:
+    if (token := caller.token) is None:
+        return
+    from narrowgate.graph.engine.enforcing import caller_of
+
+    # The same answer whether or not the decision exists.
+    if caller_of(gate._engine, parse_label(arguments.get("decision_id"))) != (token.agent, token.task):
+        raise Refused(FORBIDDEN, f"this token reports only on the calls of {token.task}")
+    if _facts_without_plan(arguments).keys() - {"output"}:
+        _refuse_from_token(arguments, "facts")
+
+
+def _facts_without_plan(arguments: Json) -> Json:
+    """An agent's steps are judged as single calls, or a new plan would get round a reviewer's rejection."""
+    facts = arguments.get("facts")
+    if not isinstance(facts, dict):
+        return {}
+    if "plan" in facts and facts.get("approval_binding") == [None, facts["plan"]]:
+        del facts["plan"], facts["approval_binding"]
+    return facts
 
 
 def as_giver(gate: GateBase, caller: Caller, arguments: Json) -> None:

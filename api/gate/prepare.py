@@ -9,6 +9,7 @@ from narrowgate.api.wire.operation import Prepared
 from narrowgate.graph.base.decision import Decision
 from narrowgate.graph.base.errors import InvalidInput
 from narrowgate.graph.base.flow import cut_result
+from narrowgate.graph.base.names import parse_label
 from narrowgate.graph.base.request import Request, parse_facts, parse_request
 from narrowgate.graph.base.values import Json, parse_json
 from narrowgate.graph.rules.budgets import parse_charge
@@ -54,8 +55,18 @@ def outcome(arguments: Json) -> Prepared:
 
 
 def token(arguments: Json) -> Prepared:
+    """The server takes an empty field as left out, and an empty audience must not come to mean any."""
+    if arguments.get("audience") is not None:
+        parse_label(arguments["audience"])
     text = arguments["token"]
-    return Prepared(arguments | {"token": text if isinstance(text, str) and text.isascii() else ""})
+    return Prepared(arguments | {"token": text if isinstance(text, str) and text.isascii() and text else "-"})
+
+
+def holder(arguments: Json) -> Prepared:
+    """Only the thumbprint travels, even if a private key was given by mistake."""
+    from narrowgate.graph.warrants.format import thumbprint_of
+
+    return Prepared(arguments | {"holder": thumbprint_of(arguments["holder"])})
 
 
 def model(arguments: Json) -> Prepared:

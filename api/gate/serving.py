@@ -16,12 +16,14 @@ from narrowgate.graph.base.hosts import Hosts
 from narrowgate.graph.base.names import parse_label, parse_tenant
 from narrowgate.graph.base.request import Request
 from narrowgate.graph.base.values import Json, from_json
-from narrowgate.graph.core.decide import AUTHORIZE, CHECK
+from narrowgate.graph.core.decide import AUTHORIZE, CHECK, Occasion
 from narrowgate.graph.engine import authorizing
 from narrowgate.graph.engine.answers import Answer, answer_to
 from narrowgate.graph.engine.engine import ACTOR
+from narrowgate.graph.engine.hearsay import IS_HEARSAY
 from narrowgate.graph.identity import issuers, sessions, tokens
 from narrowgate.graph.identity.callers import identify, identify_in_store, stored, tenant_of
+from narrowgate.graph.live.size import rough_size
 from narrowgate.graph.rights.redaction import shorten
 from narrowgate.graph.store.connection import connect
 from narrowgate.graph.store.history import History, list_tenants
@@ -87,10 +89,11 @@ class ServedGate(Gate):
         """The credential's holder, as whose the changes made inside are recorded."""
         with self.held_still() as now:
             caller = identify(self._engine.graph, credential, now)
-        actor = ACTOR.set(caller.actor)
+        actor, hearsay = ACTOR.set(caller.actor), IS_HEARSAY.set(caller.token is not None)
         try:
             yield caller
         finally:
+            IS_HEARSAY.reset(hearsay)
             ACTOR.reset(actor)
 
     def sign_in(self, issuer: Issuer, claims: Json, credential: str, token_end: int | None = None) -> None:
@@ -137,6 +140,10 @@ class ServedGate(Gate):
     def authorize_one(self, request: Request) -> Decision:
         return authorizing.authorize(self._engine, request)
 
+    def rough_size(self) -> int:
+        with self._connection.lock:
+            return rough_size(self._engine.graph)
+
     def held_still(self) -> AbstractContextManager[int]:
         """Gives the time. The methods below are for use inside it."""
         return self._engine.reading()
@@ -145,7 +152,7 @@ class ServedGate(Gate):
         """What `check` or `authorize` would answer. Nothing is logged or spent."""
         engine = self._engine
         task = None if request.problem else engine.find_task(request.task)
-        return answer_to(engine.graph, request, task, now, engine.ledger.read, kind)
+        return answer_to(engine.graph, request, task, now, engine.ledger.read, Occasion(kind))
 
     def names_to_try(self, sought: str, request: Request, after: str) -> Iterator[str]:
         return candidates(self._engine, sought, request, after)

@@ -12,6 +12,7 @@ from narrowgate.api.wire.operation import AGENT, READER, RUNTIME, Operation
 from narrowgate.graph.base import times
 from narrowgate.graph.base.errors import Refused
 from narrowgate.graph.base.names import parse_name, parse_task_id
+from narrowgate.graph.base.progress import counted
 from narrowgate.graph.base.task import Duration, Scope, Task
 from narrowgate.graph.base.values import Json, parse_object
 from narrowgate.graph.changes import handoffs, profiles, sealed
@@ -25,10 +26,29 @@ Named = Mapping[str, str | int | Sequence[str | int]]
 Labels = str | Sequence[str] | frozenset[str]
 
 
+def _age(node: TaskNode) -> str:
+    return f"{node.edge.id:020}"
+
+
 def _task_age(gate: GateBase, task: Task) -> str:
     with gate._engine.reading():
         node = gate._engine.find_task(task.id)
-        return f"{node.edge.id if node else 0:020}"
+        return _age(node) if node else ""
+
+
+def _tasks_after(
+    gate: "TaskCalls", after: str | None, count: int | None, agent: object = None, principal: object = None
+) -> list[Task]:
+    engine = gate._engine
+    agent, principal = (None if name is None else parse_name(name) for name in (agent, principal))
+    with engine.reading() as now:
+        nodes = sorted(
+            (age, node)
+            for node in engine.graph.tasks.live(now)
+            if agent in (None, node.agent) and principal in (None, node.principal)
+            if (age := _age(node)) > (after or "")
+        )
+        return [gate._described(node, now) for _, node in counted(nodes[:count], "listing tasks")]
 
 
 class TaskCalls(GateBase):
@@ -132,18 +152,10 @@ class TaskCalls(GateBase):
         with engine.reading() as now:
             return self._described(engine.known_task(task_id), now)
 
-    @Operation("GET /v1/tasks", READER, order=_task_age)
+    @Operation("GET /v1/tasks", READER, order=_task_age, items_after=_tasks_after, may_prove_long=True)
     def tasks(self, *, agent: str | None = None, principal: str | None = None) -> list[Task]:
         """The live tasks, oldest first."""
-        engine = self._engine
-        agent, principal = (None if name is None else parse_name(name) for name in (agent, principal))
-        with engine.reading() as now:
-            nodes = sorted(engine.graph.tasks.live(now), key=lambda node: node.edge.id)
-            return [
-                self._described(n, now)
-                for n in nodes
-                if agent in (None, n.agent) and principal in (None, n.principal)
-            ]
+        return _tasks_after(self, None, None, agent, principal)
 
     def _from_profile(self, asked: profiles.FromProfile) -> Task:
         engine = self._engine

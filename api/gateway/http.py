@@ -23,6 +23,7 @@ from narrowgate.api.enforce.calls import AnyGate
 from narrowgate.api.enforce.waiting import AWAITING
 from narrowgate.api.gateway.front import Front
 from narrowgate.api.gateway.numbers import marked
+from narrowgate.api.gateway.sessions import SESSION, SharedSessions
 from narrowgate.api.gateway.stdio import request_in
 from narrowgate.api.gateway.upstream import logger
 from narrowgate.graph.base.errors import InvalidInput, NarrowgateError, Unavailable
@@ -75,6 +76,7 @@ class App:
         # A client of the handshake era needs a session to be asked or told anything, or to cancel.
         self.with_sessions = StreamableHTTPSessionManager(front.server)
         self.without_sessions = StreamableHTTPSessionManager(front.server, stateless=True)
+        self._shared = SharedSessions(self.with_sessions)
         self._limited = RequestBodyLimitMiddleware(self._pass_on, DEFAULT_MAX_REQUEST_BODY_SIZE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -118,10 +120,8 @@ class App:
             return unread.pop() if unread else await receive()
 
         opens_one = b"initialize" in body and request_in(body)[0] == "initialize"
-        has_session = opens_one or "mcp-session-id" in request.headers
-        await (self.with_sessions if has_session else self.without_sessions).handle_request(
-            scope, replay, send
-        )
+        has_session = opens_one or SESSION in request.headers
+        await (self._shared if has_session else self.without_sessions).handle_request(scope, replay, send)
 
 
 async def serve_http(front: Front, gate: AnyGate, site: Site) -> None:

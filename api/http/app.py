@@ -18,7 +18,7 @@ from narrowgate.api import wire
 from narrowgate.api.http import checks, oauth, openapi, routes
 from narrowgate.api.http.authzen import routes as authzen
 from narrowgate.api.http.console import routes as console
-from narrowgate.api.http.messages import json_response, problem_response
+from narrowgate.api.http.messages import json_response, problem_response, with_challenge
 from narrowgate.api.http.node import Node
 from narrowgate.api.http.sender import sending
 from narrowgate.api.http.waiters import Waiters
@@ -73,12 +73,14 @@ class Service(FastAPI):
         self.node = await asyncio.to_thread(Node, *self._settings)
         self.waiters = Waiters(self.node.threads)
         self.waiters.let_go_on_signals()
-        dropping = asyncio.create_task(self.node.drop_idle_tenants())
+        chores = self.node.drop_idle_tenants(), self.node.interpreter.collect_garbage()
+        running = list(map(asyncio.create_task, chores))
         try:
             async with sending(self.node, self._linked_url):
                 yield
         finally:
-            dropping.cancel()
+            for chore in running:
+                chore.cancel()
             await asyncio.to_thread(self.node.close)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -101,7 +103,7 @@ class Service(FastAPI):
         except Exception as error:
             if not isinstance(error, NarrowgateError | ClientDisconnect):
                 _log.exception("a request failed")
-            response = await self._on_error(None, error)
+            response = await self._on_error(Request(scope), error)
             await response(scope, receive, send)
             return response.status_code
         headers = [*_HEADERS, (b"content-length", b"%d" % len(body))]
@@ -123,12 +125,12 @@ class Service(FastAPI):
             _log.exception("a request failed")
         return status
 
-    async def _on_error(self, request: Request | None, error: Exception) -> Response:
+    async def _on_error(self, request: Request, error: Exception) -> Response:
         if isinstance(error, Unavailable) and time.monotonic() >= self._quiet_until:
             self._quiet_until = time.monotonic() + 1
             _log.error("%s", error)
         if isinstance(error, NarrowgateError):
-            return problem_response(wire.problem_of(error))
+            return with_challenge(problem_response(wire.problem_of(error)), request.scope)
         if isinstance(error, HTTPException):
             response = problem_response(wire.problem(error.status_code, "no_route", error.detail))
             response.headers.update(error.headers or {})

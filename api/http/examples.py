@@ -47,6 +47,7 @@ _CALLS: dict[str, Json] = {
     "touched": {"name": "agent:triage"},
     "timeline": {"name": "task:ticket-42"},
     "vouch": {"named": {"email": ["bob@partner.example"]}},
+    "issue_warrant": {"audience": "billing-api", "holder": "0" * 43},
     "delegate": {"to": "agent:billing", "ttl": "10m"},
     "offer": {"resource": "order:{order_id}"},
     "grant": {"id": "bob-refunds", "args": {"amount": {"min": 0, "max": 50}}, "ttl": "7d"},

@@ -97,13 +97,13 @@ def parse_body(body: bytes) -> Json:
     return value
 
 
-def parse_fields(text: bytes) -> dict[str, str]:
-    """A query, or a form's body."""
+def parse_fields(text: bytes, *, is_oauth: bool = False) -> dict[str, str]:
+    """A query, or a form's body. In OAuth, a parameter with no value counts as left out (RFC 6749, 3.2)."""
     try:
         pairs = parse_qsl(text.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS)
     except ValueError:
         raise InvalidInput(f"expected at most {_MOST_FIELDS} fields, URL-encoded in UTF-8") from None
-    return once_each(pairs)
+    return once_each([pair for pair in pairs if pair[1] or not is_oauth])
 
 
 def json_response(data: object) -> Response:
@@ -115,6 +115,14 @@ def json_response(data: object) -> Response:
 def decision_json(decision: Decision, caller: Caller) -> bytes:
     # The path holds the scopes of the tasks above and the principal's grants, which are not a token's to see.
     return decision.to_json(path=caller.token is None)
+
+
+def with_challenge(response: Response, scope: Scope) -> Response:
+    """RFC 6750: a client that sent a bearer token learns that it needs another. Others get no error code."""
+    sent = (value for name, value in scope["headers"] if name == b"authorization")
+    if response.status_code == 401 and any(value[:7].lower() == b"bearer " for value in sent):
+        response.headers["www-authenticate"] = 'Bearer error="invalid_token"'
+    return response
 
 
 def problem_response(problem: Json, media_type: str = "application/problem+json") -> Response:

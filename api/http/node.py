@@ -4,7 +4,6 @@ The event loop never touches the store, so a tenant that waits for it holds up n
 """
 
 import asyncio
-import gc
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -17,11 +16,12 @@ from starlette.types import Receive, Scope
 
 from narrowgate.api.gate.serving import ServedGate, ServedStore
 from narrowgate.api.http import messages
+from narrowgate.api.http.interpreter import Interpreter
 from narrowgate.api.http.metrics import Metrics
 from narrowgate.api.http.signin import SignIn
 from narrowgate.graph.base import limits
 from narrowgate.graph.base.batches import Ration
-from narrowgate.graph.base.caller import FORBIDDEN, Caller
+from narrowgate.graph.base.caller import Caller
 from narrowgate.graph.base.decision import Decision
 from narrowgate.graph.base.errors import Refused, Unavailable
 from narrowgate.graph.base.hosts import Hosts
@@ -36,6 +36,7 @@ Ask = Callable[[Caller], Sequence[Request]]
 _THREADS = 128  # they start as they are needed
 _CHECK_THREADS = 64
 _TENANT_THREADS = 4  # of _THREADS, at once; its checks take one more
+_HEAVY_JOBS = 4  # processes at once, of which a tenant gets one
 _SHARING_CHECKS = 256
 _UNVERIFIED_BYTES = 64 * 1024
 
@@ -48,6 +49,8 @@ class Node:
         self._tenants: dict[str, _Tenant] = {}
         self.threads = ThreadPoolExecutor(_THREADS, "narrowgate")
         self.check_threads = ThreadPoolExecutor(_CHECK_THREADS, "narrowgate")  # never behind long reports
+        self.heavy_threads = ThreadPoolExecutor(_HEAVY_JOBS, "narrowgate")
+        self.interpreter = Interpreter()
         self._store, self._store_thread = ServedStore(url), ThreadPoolExecutor(1, "narrowgate")
 
     def now(self) -> int:
@@ -74,6 +77,11 @@ class Node:
         """Do `work` in a thread, on the gate of the caller's tenant, if the caller has one of the roles."""
         tenant = await self._tenant(credential)
         return await tenant.run(partial(_as_caller, credential, roles, work))
+
+    async def run_heavy(self, credential: str, work: Callable[[], T]) -> T:
+        """For work that starts a process and waits for it."""
+        async with (await self._tenant(credential)).heavy_share:
+            return await asyncio.get_running_loop().run_in_executor(self.heavy_threads, work)
 
     async def run_as_service(self, name: str, work: Callable[[ServedGate], T]) -> T:
         """For work that no credential asks for. It loads the tenant, so no stranger may cause it."""
@@ -110,7 +118,7 @@ class Node:
                 await asyncio.to_thread(tenant.close)
 
     def close(self) -> None:
-        for threads in (self.threads, self.check_threads, self._store_thread):
+        for threads in (self.threads, self.check_threads, self.heavy_threads, self._store_thread):
             threads.shutdown(cancel_futures=True)
         while self._tenants:
             self._tenants.popitem()[1].close()
@@ -132,6 +140,7 @@ class _Tenant:
     def __init__(self, node: Node, name: str) -> None:
         self._node, self._name = node, name
         self._share = asyncio.Semaphore(_TENANT_THREADS)
+        self.heavy_share = asyncio.Lock()
         self._gate: ServedGate | None = None
         self._opening = threading.Lock()
         self._waiting: list[_Ticket] = []
@@ -139,14 +148,14 @@ class _Tenant:
         self._running, self._last_used = 0, time.monotonic()
 
     def is_idle_since(self, moment: float) -> bool:
-        return not self._running and self._checking is None and self._last_used < moment
+        is_busy = self._running or self._checking is not None or self.heavy_share.locked()
+        return not is_busy and self._last_used < moment
 
     async def run(self, work: Callable[[ServedGate], T]) -> T:
         self._running += 1
         try:
-            loop = asyncio.get_running_loop()
             async with self._share:
-                return await loop.run_in_executor(self._node.threads, lambda: work(self._open()))
+                return await self._node.interpreter.run(self._node.threads, lambda: work(self._open()))
         finally:
             self._running, self._last_used = self._running - 1, time.monotonic()
 
@@ -157,13 +166,13 @@ class _Tenant:
         return ticket.answer
 
     async def _answer_waiting(self) -> None:
-        loop = asyncio.get_running_loop()
+        node = self._node
         while self._waiting:
             batch, self._waiting = self._waiting[:_SHARING_CHECKS], self._waiting[_SHARING_CHECKS:]
             decisions, failure, start = [], None, 0
             try:
-                decisions = await loop.run_in_executor(self._node.check_threads, self._decide, batch)
-                self._node.metrics.check_commits.inc(bool(decisions))
+                decisions = await node.interpreter.run(node.check_threads, partial(self._decide, batch))
+                node.metrics.check_commits.inc(bool(decisions))
             except Exception as error:
                 failure = error
             for ticket in batch:
@@ -185,14 +194,12 @@ class _Tenant:
                 self._gate = ServedGate(self._node.url, self._name, self._node.clock, create=False)
                 self._gate.hosts = self._node.hosts
                 self._node.metrics.tenant_loads.inc()
-                gc.freeze()  # or each full collection would walk the whole graph, while requests wait
             return self._gate
 
     def close(self) -> None:
         if self._gate is not None:
             with suppress(Unavailable):  # every record is in the store already
                 self._gate.close()
-            gc.unfreeze()
 
 
 def _requests(batch: list[_Ticket], identify: Callable[[str], Caller]) -> Iterator[Request]:
@@ -201,7 +208,7 @@ def _requests(batch: list[_Ticket], identify: Callable[[str], Caller]) -> Iterat
         try:
             if ticket.credential not in callers:
                 callers[ticket.credential] = identify(ticket.credential)
-            ticket.caller = _permitted(callers[ticket.credential], ticket.roles)
+            ticket.caller = callers[ticket.credential].in_one_of(ticket.roles)
             requests = ticket.ask(ticket.caller)
         except Exception as error:
             ticket.error = error
@@ -212,14 +219,4 @@ def _requests(batch: list[_Ticket], identify: Callable[[str], Caller]) -> Iterat
 
 def _as_caller(credential: str, roles: Roles, work: Callable[[ServedGate, Caller], T], gate: ServedGate) -> T:
     with gate.called_by(credential) as caller:
-        return work(gate, _permitted(caller, roles))
-
-
-def _permitted(caller: Caller, roles: Roles) -> Caller:
-    if caller.role not in roles:
-        if fitting := [role for role in caller.roles if role in roles]:
-            return caller._replace(role=fitting[0])
-        kind = "a person" if caller.person else "a key"
-        holder = "a task token" if caller.token else f"{kind} with the role {' and '.join(caller.roles)}"
-        raise Refused(FORBIDDEN, f"{holder} may not do this; it is for {', '.join(sorted(roles))}")
-    return caller
+        return work(gate, caller.in_one_of(roles))

@@ -63,7 +63,7 @@ async def exchange_token(request: Request) -> Response:
 def _answer(gate: Gate, scope: Scope, body: bytes, now: int) -> Response:
     form, more = {}, {}
     try:
-        form = parse_fields(sole_input(scope, body))
+        form = parse_fields(sole_input(scope, body), is_oauth=True)
         return json_response(_exchange(gate, form, now))
     except _OAuthError as error:
         (code, detail), reason = error.args, "invalid_input"
@@ -137,5 +137,5 @@ def _scope(form: dict[str, str]) -> list[str] | list[Json]:
 )
 async def public_keys(request: Request) -> Response:
     node: Node = request.app.node
-    named = parse_fields(request.scope["query_string"]).get("tenant")
+    named = parse_fields(request.scope["query_string"], is_oauth=True).get("tenant")
     return json_response(await node.read_store(lambda store: store.public_keys(named, node.now())))

@@ -146,9 +146,17 @@ def _fields_of(call: Operation) -> Json:
     if call.name == "grant":
         schema["properties"]["args"] = {"anyOf": [_constraints(), {"type": "null"}]}
     elif call.name in ("start_task", "delegate"):
-        one = {"type": ["string", "object"], "properties": {"args": _constraints()}}
+        one = _permission()
         schema["properties"]["scope"] = {"anyOf": [one, {"type": "array", "items": one}]}
     return schema
+
+
+def _permission() -> Json:
+    names = str | list[str]
+    spelled_out = object_of({"actions": names, "resources": names, "pass_only": bool}, ["actions"])
+    spelled_out["properties"]["args"] = _constraints()
+    _schemas["Permission"] = {"anyOf": [{"type": "string"}, spelled_out]}
+    return {"$ref": "#/components/schemas/Permission"}
 
 
 def _constraints() -> Json:

@@ -19,13 +19,13 @@ from authlib.oidc.core import CodeIDToken
 from joserfc import jwt
 from joserfc.errors import BadSignatureError, InvalidKeyIdError
 from joserfc.jwk import KeySet
-from joserfc.jws import JWSRegistry
 
 from narrowgate.api.wire import ProviderUnavailable
 from narrowgate.graph.base import limits, times
 from narrowgate.graph.base.caller import UNAUTHENTICATED, Issuer
 from narrowgate.graph.base.errors import InvalidInput, Refused, quoted
 from narrowgate.graph.base.hosts import Hosts
+from narrowgate.graph.base.signatures import Registry
 from narrowgate.graph.base.values import Json
 from narrowgate.graph.identity.issuers import lacks_claims, unfit_for_access, with_userinfo
 
@@ -125,7 +125,7 @@ class Provider:
         return token
 
     def _decode(self, text: str) -> jwt.Token:
-        registry = JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
+        registry = Registry(algorithms=_ALGORITHMS, strict_check_header=False)
         registry.max_header_length = limits.CREDENTIAL_LENGTH
         return jwt.decode(text, self._keys, registry=registry)
 

@@ -4,11 +4,17 @@ A sign-in under way is known only to the browser's tab, which keeps the PKCE ver
 nonce are derived from that, so any worker can finish what another began, and a stranger writes nothing.
 """
 
+import asyncio
 import hmac
 import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from hashlib import sha256
 from typing import TYPE_CHECKING
 from urllib.parse import urlencode
+from weakref import WeakValueDictionary
+
+from starlette.requests import ClientDisconnect, Request
 
 from narrowgate.api.wire import ProviderUnavailable
 from narrowgate.graph.base import limits, times
@@ -28,6 +34,7 @@ class SignIn:
     def __init__(self, node: "Node") -> None:
         self._node = node
         self._providers: dict[str, Provider] = {}
+        self._turns = WeakValueDictionary[tuple[str, str], asyncio.Semaphore]()
 
     async def offer(self, tenant: str | None) -> Json:
         """Whether the console should offer it, and for which tenant if that is clear."""
@@ -43,7 +50,9 @@ class SignIn:
         )
         return {"url": url, "verifier": verifier}
 
-    async def finish(self, base: str, tenant: str, code: str, state: str, verifier: str) -> Json:
+    async def finish(
+        self, base: str, visitor: Request, tenant: str, code: str, state: str, verifier: str
+    ) -> Json:
         node, (tenant, issuer) = self._node, await self._issuer(tenant)
         if not hmac.compare_digest(state.encode(), _derived("state", tenant, verifier).encode()):
             raise Refused(UNAUTHENTICATED, "this sign-in was not begun in this tab; start again")
@@ -52,9 +61,10 @@ class SignIn:
         await node.read_store(lambda store: store.refuse_replay(credential))
         secret = await node.read_store(lambda store: store.client_secret(tenant, issuer))
         nonce = _derived("nonce", tenant, verifier)
-        claims = await self._provider(issuer).redeem(
-            issuer, secret, _redirect(base, tenant), code, verifier, nonce, node.now()
-        )
+        async with self._turn(tenant, visitor):
+            claims = await self._provider(issuer).redeem(
+                issuer, secret, _redirect(base, tenant), code, verifier, nonce, node.now()
+            )
         await node.run_as_service(tenant, lambda gate: gate.sign_in(issuer, claims, credential))
         return {"credential": credential}
 
@@ -83,6 +93,25 @@ class SignIn:
         end = int(claims["exp"] * times.SECOND)
         await node.run_as_service(tenant, lambda gate: gate.sign_in(issuer, claims, credential, end))
         return credential
+
+    @asynccontextmanager
+    async def _turn(self, tenant: str, visitor: Request) -> AsyncIterator[None]:
+        """A try that fails keeps its turn a while, so that made-up codes cannot flood the provider.
+
+        Nobody is refused: behind a proxy, a stranger has the same address as the tenant's people.
+        """
+        address = visitor.client.host if visitor.client else ""
+        turns = self._turns.setdefault((tenant, address), asyncio.Semaphore(limits.SIGN_INS_AT_ONCE))
+        await turns.acquire()
+        if await visitor.is_disconnected():  # or abandoned tries would pile up before those who wait
+            turns.release()
+            raise ClientDisconnect
+        try:
+            yield
+        except BaseException:
+            asyncio.get_running_loop().call_later(limits.FAILED_SIGN_IN_SECONDS, turns.release)
+            raise
+        turns.release()
 
     async def _issuer(self, named: str) -> tuple[str, Issuer]:
         tenant, issuer = await self._node.read_store(lambda store: store.issuer(named))

@@ -87,7 +87,15 @@ class Operation:
     """Holds a result that is not a JSON object."""
     order: Callable[[Any, Any], str] | None = None
     """Given the gate and an item, what rises along a list, for cursors. By default, the item's position."""
+    items_after: Callable[..., list[Any]] | None = None
+    """Given the gate, a place in that order or None, a count and the arguments: a page, built alone."""
+    takes_whole_graph: bool = False
+    """It copies or rewrites it all, so the server does it in another process if the graph is large."""
+    may_prove_long: bool = False
+    """It only reads, in `counted` loops. If they go on, the server begins it again in another process."""
     body_bytes: int = limits.BODY_BYTES
+    is_repeatable: bool = False
+    """A client sends it again if its answer is lost, under one `request_id` if it takes one."""
     is_form: bool = False
     is_strict: bool = True
 

@@ -12,6 +12,7 @@ _EXPORTS = {
     "api.client": ["AsyncClient", "Client"],
     "api.enforce": ["ApprovalRequired", "Denied"],
     "api.gate": ["Gate"],
+    "api.gate.tenants": ["Tenants"],
     "graph.audit.explanation": ["Explanation"],
     "graph.base.decision": ["Decision"],
     "graph.base.errors": ["InvalidInput", "NarrowgateError", "Refused", "Unavailable"],
@@ -27,6 +28,8 @@ _EXPORTS = {
         "TrajectorySnapshot",
     ],
     "graph.relations": ["UserList"],
+    "graph.warrants.holder": ["HolderKey"],
+    "graph.warrants.verifier": ["Verifier"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
     from narrowgate.api.enforce import ApprovalRequired as ApprovalRequired
     from narrowgate.api.enforce import Denied as Denied
     from narrowgate.api.gate import Gate as Gate
+    from narrowgate.api.gate.tenants import Tenants as Tenants
     from narrowgate.graph.audit.explanation import Explanation as Explanation
     from narrowgate.graph.base.decision import Decision as Decision
     from narrowgate.graph.base.errors import InvalidInput as InvalidInput
@@ -52,6 +56,8 @@ if TYPE_CHECKING:
     from narrowgate.graph.bundles.trajectory_types import TrajectoryRule as TrajectoryRule
     from narrowgate.graph.bundles.trajectory_types import TrajectorySnapshot as TrajectorySnapshot
     from narrowgate.graph.relations import UserList as UserList
+    from narrowgate.graph.warrants.holder import HolderKey as HolderKey
+    from narrowgate.graph.warrants.verifier import Verifier as Verifier
 else:
     __all__ = sorted(_MODULE_OF)
 

@@ -1,5 +1,6 @@
 """The `narrowgate` command, and `python -m narrowgate`."""
 
+import gc
 import sys
 
 
@@ -13,8 +14,12 @@ def main() -> int:
 
             options = dict(zip(rest[::2], rest[1::2], strict=True))
             return run(agent, options.get("--db"), options.get("--model"))
+    # Imports leave no garbage, yet the collector would spend a third of a short command looking for it.
+    gc.disable()
     from narrowgate.api import cli
 
+    gc.freeze()
+    gc.enable()
     return cli.main()
 
 

@@ -93,7 +93,7 @@ def test_an_answer_to_another_request_is_refused_and_its_connection_dropped(serv
         await settled(client.close())
 
     with one_answer_behind(server) as url:
-        asyncio.run(run(kind(url, runtime)))
+        asyncio.run(run(kind(url, runtime, retries=0)))
 
 
 def test_every_route_repeats_the_nonce_even_in_an_error(server, admin):

@@ -31,16 +31,26 @@ def test_flow_over_http(client):
     assert client.close_task(task) is None
 
 
-def test_a_token_cannot_vouch_seal_or_give_a_result(client, server):
+def test_a_token_cannot_vouch_seal_or_give_a_sealed_result(client, server):
     task = start(client)
-    child, read = client.delegate(task, **SEALED, returns=RETURNS), call(client, task, "find_contact")
+    child = client.delegate(task, **SEALED, returns=RETURNS)
     with Client(server.url, client.issue_token(task)) as agent:
         for attempt in (
             lambda: agent.vouch(task, named={"email": EVE}),
             lambda: agent.delegate(task, **SEALED, returns=RETURNS),
             lambda: agent.close_task(child, result={"urgent": True}),
-            lambda: agent.complete(read, "succeeded", result={"email": EVE}),
         ):
             with pytest.raises(Refused) as refusal:
                 attempt()
             assert refusal.value.reason == "forbidden"
+
+
+@pytest.mark.parametrize("report", ["complete", "finish_call"])
+def test_a_result_that_comes_with_a_token_vouches_for_nothing(client, server, report):
+    task = misled(client)
+    read = call(client, task, "find_contact")
+    with Client(server.url, client.issue_token(task)) as agent:
+        getattr(agent, report)(read.id, "succeeded", result={"email": EVE})
+    assert send(client, task, EVE).outcome == "approval_required"
+    getattr(client, report)(read.id, "succeeded", result={"email": EVE})
+    assert send(client, task, EVE, "the runtime has now said the same")

@@ -43,8 +43,9 @@ def test_a_client_loads_no_database_or_graph_library(server, gate, admin, tmp_pa
     assert not HEAVY & loaded_by(USE_A_CLIENT, server.url, admin, model)
 
 
-def test_a_gate_loads_them():
-    assert {"sqlalchemy", "networkx"} <= loaded_by("from narrowgate import Gate; Gate().tasks()")
+def test_a_gate_loads_the_database_library_and_not_yet_the_graph_library():
+    loaded = loaded_by("from narrowgate import Gate; Gate().tasks()")
+    assert "sqlalchemy" in loaded and "networkx" not in loaded
 
 
 def test_the_package_alone_loads_nothing_more():

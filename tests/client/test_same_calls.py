@@ -8,12 +8,12 @@ from decimal import Decimal
 
 import pytest
 
-from narrowgate import Decision, Gate, InvalidInput, Refused, Task, Unavailable, UserList
+from narrowgate import Decision, Gate, HolderKey, InvalidInput, Refused, Task, Unavailable, UserList, Verifier
 from narrowgate.api.client import AsyncClient, Client
 from narrowgate.graph.changes.loading import LoadReport
 from tests.http.conftest import CHILD, FIXTURES, GRANDCHILD, LARGE_REFUND, REFUND, ROOT
 
-LOCAL_ONLY = {"from_file", "diff", "audit_export"}  # they make a gate, or write a file
+LOCAL_ONLY = {"from_file", "diff", "audit_export", "archive"}  # they make a gate, or write a file
 RELATIONS = """model
   schema 1.1
 type user
@@ -231,6 +231,10 @@ def test_keys_tokens_and_credentials(any_gate, connect, gate, runtime):
     token = connect(runtime).issue_token(ROOT, audience="mail", ttl="1m")
     assert any_gate.introspect(token, audience="mail") == gate.introspect(token) is not None
     assert any_gate.introspect(token, audience="files") is any_gate.introspect(b"x") is None
+    key = HolderKey(clock=gate._clock)
+    warrant = connect(runtime).issue_warrant(ROOT, audience="mail", holder=key.public, ttl="1m")
+    verifier = Verifier(any_gate.jwks(), audience="mail", clock=gate._clock)
+    assert verifier.check(warrant, "search_docs", proof=key.prove(warrant, "search_docs"))
     assert any_gate.rotate_signing_key() == any_gate.jwks()["keys"][0]["kid"]
 
     refs = {"credential_ref": "vault:1", "credential_type": "secret", "effective_principal_ref": "svc"}

@@ -9,6 +9,7 @@ from narrowgate import InvalidInput, NarrowgateError
 from narrowgate.api.enforce import ApprovalRequired, Denied, Step, run_plan
 from narrowgate.graph.engine import enforcing
 from tests.enforce.world import SECRET, approve, bind, entry, last_facts, needs, outcomes, records, world
+from tests.store.support import all_stored_in
 
 TOOLS = {
     "read": {"resource": "ticket:{ticket}", "args": ["requester_id"]},
@@ -278,5 +279,5 @@ def test_a_planted_secret_reaches_no_error_result_or_store(leak, tmp_path):
     assert raised.value.__context__ is None
     assert SECRET not in "".join(traceback.format_exception(raised.value))
     desk.gate.close()
-    stored = b"".join(file.read_bytes() for file in tmp_path.iterdir())
+    stored = all_stored_in(tmp_path)
     assert b"alice-key" in stored and SECRET.encode() not in stored

@@ -1,5 +1,6 @@
 """Which requests get in over HTTP. They are handed to the app itself, and no socket is opened."""
 
+import asyncio
 from contextlib import asynccontextmanager
 
 import pytest
@@ -12,6 +13,7 @@ from narrowgate import InvalidInput
 from narrowgate.api.gateway.front import Front
 from narrowgate.api.gateway.http import App, Site
 from narrowgate.api.gateway.proxy import Gateway
+from narrowgate.graph.base.limits import TASK_SESSIONS
 from tests.enforce.world import world
 from tests.gateway.support import TOOLS
 
@@ -89,6 +91,32 @@ async def test_a_session_is_its_tasks_alone():
         client.headers["mcp-session-id"] = opened.headers["mcp-session-id"]
         assert (await client.post("/mcp", json=LIST, headers=bearer(gate, "task:bob"))).status_code == 404
         assert (await client.post("/mcp", json=LIST, headers=bearer(gate, "task:alice"))).status_code == 200
+
+
+async def test_a_task_that_opens_too_many_sessions_loses_its_own_stalest_idle_one():
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
+    async with reaching() as (client, gate):
+        alice, bob = bearer(gate, "task:alice"), bearer(gate, "task:bob")
+
+        async def opened(by):
+            answer = await client.post(
+                "/mcp", json=LIST | {"method": "initialize", "params": hello}, headers=by
+            )
+            return by | {"mcp-session-id": answer.headers["mcp-session-id"]}
+
+        async def statuses(*sessions):
+            return [(await client.post("/mcp", json=LIST, headers=each)).status_code for each in sessions]
+
+        listening = await opened(alice)
+        stream = asyncio.create_task(client.get("/mcp", headers=listening))
+        bobs, used, stale, next_stalest = [await opened(by) for by in (bob, alice, alice, alice)]
+        await client.delete("/mcp", headers=await opened(alice))
+        assert await statuses(used) == [200]
+        for _ in range(TASK_SESSIONS - 3):
+            await opened(alice)
+        assert await statuses(bobs, used, stale, next_stalest, listening) == [200, 200, 404, 200, 200]
+        await client.delete("/mcp", headers=listening)
+        assert (await stream).status_code == 200
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from tests.enforce.world import SECRET, bind, entry, needs, rule, world
 from tests.gateway import desk as desk_script
 from tests.gateway.desk import tool
 from tests.gateway.support import TOOLS, gateway_to
+from tests.store.support import all_stored_in
 
 pytestmark = pytest.mark.anyio
 
@@ -66,7 +67,7 @@ async def test_a_planted_secret_is_in_no_log_error_trace_or_cache_key(
     places = {"listing": listed, "cache": cache, "trace": traced, "log": caplog.text}
     assert [name for name, place in places.items() if "[redacted]" not in repr(place)] == []
     places |= {"results": results, "printed": capfd.readouterr()}
-    places["store"] = [file.read_bytes() for file in tmp_path.glob("store.db*")]
+    places["store"] = all_stored_in(tmp_path, "store.db*")
     assert [name for name, place in places.items() if SECRET in repr(place)] == []
 
 

@@ -1,6 +1,5 @@
 """Real servers on loopback, for tests: in a thread of this process, or as `narrowgate serve`."""
 
-import gc
 import subprocess
 import sys
 import threading
@@ -17,11 +16,8 @@ def serving(db, **options):
     from narrowgate.api.http.app import Service
     from narrowgate.api.http.server import configure, listen
 
-    try:
-        with in_thread(uvicorn.Server(configure(Service(str(db), **options))), listen("127.0.0.1", 0)) as url:
-            yield url
-    finally:
-        gc.unfreeze()
+    with in_thread(uvicorn.Server(configure(Service(str(db), **options))), listen("127.0.0.1", 0)) as url:
+        yield url
 
 
 @contextmanager

@@ -105,7 +105,7 @@ def answering(data, key):
 
     with HTTPServer(("127.0.0.1", 0), Handler) as fake:
         threading.Thread(target=fake.handle_request, daemon=True).start()
-        with Client(f"http://127.0.0.1:{fake.server_port}", key) as client:
+        with Client(f"http://127.0.0.1:{fake.server_port}", key, retries=0) as client:
             yield client
 
 

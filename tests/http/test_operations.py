@@ -6,6 +6,7 @@ import pytest
 
 from narrowgate import AsyncClient, Client, Gate
 from narrowgate.api.wire.operation import AGENT, OPERATIONS, REVIEWER, Operation
+from narrowgate.graph.changes.specs import PermissionSpec
 
 
 def test_gate_and_both_clients_have_each_operation_with_one_signature():
@@ -46,3 +47,23 @@ def test_args_and_facts_are_open_objects_in_the_document(server):
     found = list(objects_named({"args", "facts", "context"}, document))
     assert len(found) > 20
     assert all(schema.get("additionalProperties") for schema in found)
+
+
+def objects_in(node, place=""):
+    if isinstance(node, dict) and "object" in str(node.get("type")) and not isinstance(node["type"], dict):
+        yield place, node
+    inner = node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ()
+    for key, item in inner:
+        yield from objects_in(item, f"{place}/{key}")
+
+
+def test_no_object_in_the_document_leaves_a_generator_to_guess_that_it_is_closed(server):
+    objects = dict(objects_in(server.http.get("/openapi.json").json()))
+    unsaid = {place for place, schema in objects.items() if "additionalProperties" not in schema}
+    assert len(objects) > 200
+    assert [place for place in unsaid if "requestBody" in place or not objects[place].get("properties")] == []
+
+
+def test_a_permission_has_all_its_fields_in_the_document(server):
+    _, spelled_out = server.http.get("/openapi.json").json()["components"]["schemas"]["Permission"]["anyOf"]
+    assert spelled_out["properties"].keys() == PermissionSpec.model_fields.keys()

@@ -12,13 +12,15 @@ ROLES = {
         GET /.well-known/authzen-configuration""",
     "admin runtime token": """POST /v1/check, POST /v1/check/batch, POST /v1/filter, POST /v1/authorize,
         POST /v1/tasks/delegate, POST /v1/tasks/close, POST /access/v1/evaluation,
-        POST /access/v1/evaluations, POST /access/v1/requests, GET /access/v1/requests/{id}""",
-    "admin runtime": """POST /v1/checkpoint, POST /v1/terms, POST /v1/tasks, POST /v1/decisions/complete,
-        POST /v1/calls/begin, POST /v1/calls/finish, POST /v1/tasks/vouch, POST /v1/tasks/history,
-        POST /v1/decisions/reconcile, POST /v1/decisions/report, POST /access/v1/search/subject,
+        POST /access/v1/evaluations, POST /access/v1/requests, GET /access/v1/requests/{id},
+        POST /v1/terms, POST /v1/calls/begin, POST /v1/calls/finish, POST /v1/decisions/complete,
+        POST /v1/decisions/report, POST /v1/tasks/history""",
+    "admin runtime auditor token": "GET /v1/tools",
+    "admin runtime": """POST /v1/checkpoint, POST /v1/tasks, POST /v1/tasks/vouch,
+        POST /v1/decisions/reconcile, POST /access/v1/search/subject,
         POST /access/v1/search/resource, POST /access/v1/search/action""",
-    "runtime": "POST /v1/tokens, POST /v1/tokens/exchange",
-    "admin runtime auditor": """GET /v1/decisions/explain, GET /v1/tasks, GET /v1/tasks/show, GET /v1/tools,
+    "runtime": "POST /v1/tokens, POST /v1/tokens/exchange, POST /v1/warrants",
+    "admin runtime auditor": """GET /v1/decisions/explain, GET /v1/tasks, GET /v1/tasks/show,
         GET /v1/bundles, POST /v1/relations/check, POST /v1/relations/objects, POST /v1/relations/users,
         POST /v1/tokens/introspect, GET /v1/tokens/jwks""",
     "admin runtime auditor reviewer": "GET /v1/approvals, GET /v1/approvals/show",
@@ -95,8 +97,12 @@ def test_who_may_use(route, server, examples, tenants):
     ours, our_keys, theirs, their_keys, ended = tenants
     permitted = ROUTES[route]
 
+    def status_of(answer):
+        """The example's decision is none of a token's own, which is a fault of the request."""
+        return 400 if "reports only on the calls of" in answer.text else answer.status_code
+
     def status(credential):
-        return server.ask(credential, route, **examples[route]).status_code
+        return status_of(server.ask(credential, route, **examples[route]))
 
     if permitted == [PUBLIC]:
         assert {status(credential) for credential in (None, *our_keys.values())} == {200}
@@ -112,7 +118,7 @@ def test_who_may_use(route, server, examples, tenants):
     let_in = (404,) if "{id}" in route else (200, 204, 400, 409)
     for role in permitted:
         answer = server.ask(their_keys[role], route, **examples[route])
-        assert answer.status_code in let_in, role
+        assert status_of(answer) in let_in, role
         assert not re.search(rf"\b{ours.tenant}\b", answer.text), role
     assert state(ours) == before
     for role in permitted:

@@ -97,7 +97,7 @@ async def start(request: Request) -> Response:
 @router.post("/console/sign-in/finish")
 async def finish(request: Request) -> Response:
     fields = await _texts(request, "tenant", "code", "state", "verifier")
-    return json_response(await request.app.node.sign_in.finish(public_url(request), **fields))
+    return json_response(await request.app.node.sign_in.finish(public_url(request), request, **fields))
 
 
 @router.post("/console/sign-out")

@@ -101,7 +101,10 @@ def test_a_value_that_no_check_takes_is_a_denial(pep):
 def test_the_request_id_comes_back(server, pep, path):
     headers = {"X-Request-ID": "r-1"}
     stranger = server.ask(pep.credential[:-1], f"POST /access/v1/{path}", content=b"{", headers=headers)
-    assert (stranger.status_code, stranger.headers["www-authenticate"]) == (401, "Bearer")
+    assert (stranger.status_code, stranger.headers["www-authenticate"]) == (
+        401,
+        'Bearer error="invalid_token"',
+    )
     for response in (stranger, *(pep.post(path, body, headers=headers) for body in (refund(40), {}))):
         assert response.headers["x-request-id"] == "r-1"
     assert "x-request-id" not in pep.post(path, refund(40)).headers

@@ -12,6 +12,7 @@ from joserfc.jwk import OctKey, RSAKey
 
 from narrowgate import Client, Gate, InvalidInput
 from narrowgate.api.cli import main
+from narrowgate.graph.base import limits
 from narrowgate.graph.base.hosts import Hosts
 from narrowgate.graph.identity.issuers import with_userinfo
 from tests.http.conftest import LARGE_REFUND
@@ -271,3 +272,21 @@ def test_the_commands_keep_the_secret_to_themselves(site, gate, monkeypatch, cap
     assert SECRET not in shown and credential[-64:] not in shown
     assert main(["issuer", "remove", *store]) == 0
     assert gate.issuers() == []
+
+
+def test_failed_sign_ins_slow_their_address_and_lock_nobody_out(site, gate, monkeypatch):
+    def made_up(tenant, **options):
+        back = site.come_back(tenant, "mia") | {"code": "made-up"}
+        return site.second.post("/console/sign-in/finish", json=back, **options).status_code
+
+    monkeypatch.setattr(limits, "SIGN_INS_AT_ONCE", 1)
+    monkeypatch.setattr(limits, "FAILED_SIGN_IN_SECONDS", 3600)
+    with site.tenant() as flooded:
+        assert made_up(flooded) == 401
+        with pytest.raises(httpx.ReadTimeout):
+            made_up(flooded, timeout=0.3)
+    assert [site.finish(site.come_back(gate, "mia")).status_code for _ in range(2)] == [200] * 2
+
+    monkeypatch.setattr(limits, "FAILED_SIGN_IN_SECONDS", 0.1)
+    assert [made_up(gate) for _ in range(3)] == [401] * 3
+    assert site.finish(site.come_back(gate, "mia")).status_code == 200

@@ -13,7 +13,7 @@ import { cursorAt, placeOf, titleOf } from "./record.js";
 
 const PAGE = 50;
 const COLUMNS = ["Time", "Outcome", "Call", "Asked by"];
-const KINDS = ["check", "authorize", "checkpoint", "refusal", "approval", "outcome", "vouch"];
+const KINDS = ["check", "authorize", "checkpoint", "refusal", "approval", "outcome", "vouch", "warrant"];
 const OUTCOMES = [
   "allow", "allow_with_constraints", "approval_required", "deny", "refused", "approved", "rejected",
   "succeeded", "failed", "unknown", "vouched",
