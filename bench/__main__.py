@@ -7,7 +7,23 @@ import sys
 import tempfile
 from pathlib import Path
 
-PARTS = ["checks", "writes", "flow", "injection", "scale", "log_scale", "service", "gateway", "hooks"]
+PARTS = [
+    "task",
+    "checks",
+    "size",
+    "warrants",
+    "writes",
+    "flow",
+    "injection",
+    "scale",
+    "log_scale",
+    "retention",
+    "service",
+    "fairness",
+    "gateway",
+    "hooks",
+    "cold",
+]
 
 
 def main(parts: list[str]) -> int:

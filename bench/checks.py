@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench import peers
-from bench.timing import Contender, Target, race
+from bench.timing import Contender, Target, over_runs, race, show
 from bench.workload import TOOLS, calls, start_chain
 from narrowgate import Gate
 
@@ -41,41 +41,38 @@ def twenty_rules() -> dict[str, object]:
     return {"bundle": {"bundle_id": "bench", "version": "1"}, "control_checkpoints": rules}
 
 
+def _contenders(folder: Path, depth: int, allowed: bool) -> dict[str, Contender]:
+    case = f"{'allow' if allowed else 'deny'} at {depth}"
+    return {
+        f"check, {case}": checking(Gate(folder / f"check {case}.db"), depth, allowed),
+        f"buffered, {case}": checking(Gate(folder / f"buffered {case}.db", log="buffered"), depth, allowed),
+        f"cedarpy, {case}": peers.cedar(depth, allowed),
+        f"tenuo, {case}": peers.tenuo_chain(depth, allowed),
+    }
+
+
+def _against_peers(folder: Path) -> Iterator[Target]:
+    took = race(_contenders(folder, 4, True))  # 10,000 checks
+    show(took)
+    check, buffered, cedar, tenuo = took.values()
+    yield Target("check, mean: times as fast as cedarpy", cedar.mean / check.mean, 1, at_least=True)
+    yield Target("check, mean: times as fast as tenuo", tenuo.mean / check.mean, 3, at_least=True)
+    yield Target("buffered, mean: times as fast as cedarpy", cedar.mean / buffered.mean, 2, at_least=True)
+    yield Target("check: 99.9th percentile against the median", check.p999 / check.median, 20)
+
+
 def run(folder: Path) -> Iterator[Target]:
+    yield from over_runs(_against_peers, folder)
+
     ruled = Gate(folder / "ruled.db")
-    contenders = {"with 20 rules": checking(ruled, 4)}
+    contenders = {"20 rules, allow at 4": checking(ruled, 4)}
     ruled.activate(twenty_rules())
-    cases = [(depth, allowed) for allowed in (True, False) for depth in DEPTHS]
-    for depth, allowed in cases:
-        case = f"{depth} {allowed}"
-        contenders |= {
-            f"check {case}": checking(Gate(folder / f"check {case}.db"), depth, allowed),
-            f"buffered {case}": checking(
-                Gate(folder / f"buffered {case}.db", log="buffered"), depth, allowed
-            ),
-            f"cedarpy {case}": peers.cedar(depth, allowed),
-            f"tenuo {case}": peers.tenuo_chain(depth, allowed),
-        }
+    for allowed in (True, False):
+        for depth in DEPTHS:
+            contenders |= _contenders(folder, depth, allowed)
     took = race(contenders)
-
-    print(
-        f"{'median µs':<16}",
-        *(f"{'allow' if allowed else 'deny'} at {depth}".rjust(12) for depth, allowed in cases),
-    )
-    for name in ("check", "buffered", "cedarpy", "tenuo"):
-        figures = (took[f"{name} {depth} {allowed}"] for depth, allowed in cases)
-        label = "buffered (mean)" if name == "buffered" else name
-        print(f"{label:<16}", *(f"{t.mean if name == 'buffered' else t.median:12.1f}" for t in figures))
-    print(f"with 20 rules, allow at 4: {took['with 20 rules'].median:.1f} µs")
-
-    check, cedar = took["check 4 True"].median, took["cedarpy 4 True"]
-    yield Target("check: times as fast as cedarpy", cedar.median / check, 1, at_least=True)
-    yield Target("check: times as fast as tenuo", took["tenuo 4 True"].median / check, 3, at_least=True)
-    yield Target(
-        "buffered check: times as fast as cedarpy",
-        cedar.mean / took["buffered 4 True"].mean,
-        2,
-        at_least=True,
-    )
-    yield Target("depth 16 against depth 1", took["check 16 True"].median / took["check 1 True"].median, 2.5)
-    yield Target("20 checkpoint rules against none", took["with 20 rules"].median / check, 3)
+    print("by depth")
+    show(took)
+    shallow, usual, deep = (took[f"check, allow at {depth}"].mean for depth in DEPTHS)
+    yield Target("depth 16 against depth 1", deep / shallow, 2.5)
+    yield Target("20 checkpoint rules against none", took["20 rules, allow at 4"].mean / usual, 3)

@@ -2,22 +2,19 @@
 
 import gc
 import json
-import multiprocessing
 import random
 import resource
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import networkx as nx
 import yaml
 
-from bench.timing import Contender, Target, race
+from bench.timing import Contender, Target, alone, race
 from bench.workload import PERSON, TOOLS, agent, calls, scope, standing_rights, start_chain
 from narrowgate import Gate
-from narrowgate.graph.engine.engine import collector_paused
 
 # Two memberships, 30 documents in a folder, and a chain of four tasks of two edges each.
 _EDGES_A_PERSON = 40
@@ -39,7 +36,7 @@ def build(store: Path, edges: int) -> None:
         for hop in range(1, 4):
             task = gate.delegate(task, by=task.agent, to=agent(hop), scope=scope(hop), id=f"task:0/{hop}")
         engine = gate._engine
-        with collector_paused(), engine.writing("bench") as draft:
+        with engine.writing("bench") as draft:
             chain = engine.graph.tasks.get(task.id).chain_edges
             for number in range(1, edges // _EDGES_A_PERSON):
                 for edge in chain:
@@ -109,11 +106,6 @@ def starting(store: Path, ended: int) -> Contender:
             return len(gate.tasks()) == 4
 
     return Contender(start, range(10))
-
-
-def alone(job: Callable[..., Any], *arguments: object) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(job, *arguments).result()
 
 
 def run(folder: Path) -> Iterator[Target]:

@@ -48,12 +48,13 @@ class Server(NamedTuple):
 
 
 @contextmanager
-def running(command: list[str], port: int, log: Path) -> Iterator[None]:
-    one_core = {min(os.sched_getaffinity(0))}
+def running(command: list[str], port: int, log: Path, *, one_core: bool = True) -> Iterator[int]:
+    """Gives the process's id."""
+    cores = {min(os.sched_getaffinity(0))} if one_core else os.sched_getaffinity(0)
     with (
         log.open("w") as output,
         subprocess.Popen(
-            command, stdout=output, stderr=output, preexec_fn=lambda: os.sched_setaffinity(0, one_core)
+            command, stdout=output, stderr=output, preexec_fn=lambda: os.sched_setaffinity(0, cores)
         ) as process,
     ):
         try:
@@ -64,7 +65,7 @@ def running(command: list[str], port: int, log: Path) -> Iterator[None]:
                 if process.poll() is not None:
                     raise SystemExit(log.read_text())
                 time.sleep(0.1)
-            yield
+            yield process.pid
         finally:
             process.terminate()
 

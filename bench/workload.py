@@ -8,6 +8,7 @@ from narrowgate import Gate
 TOOLS = [f"tool{number}" for number in range(5)]
 REGIONS = [f"region{number}" for number in range(20)]
 PERSON = "user:alice"
+TASK_DEPTH, TASK_CALLS = 4, 10  # of a whole task
 _FOLDERS = ["acme", "sales", "2026", "open"]
 
 
@@ -25,17 +26,23 @@ class Call(NamedTuple):
     args: dict[str, Any]
 
 
-def limits(hop: int, tool: str) -> Limits:
-    return Limits("/".join([tool, *_FOLDERS[: hop + 1], ""]), 1000 - 10 * hop, REGIONS[: len(REGIONS) - hop])
+def limits(hop: int, tool: str, case: int = 0) -> Limits:
+    """Each case but 0 has a folder, a range and a set that no other has, so nothing answers from memory."""
+    regions = [*([f"region-of{case}"] if case else []), *REGIONS][: len(REGIONS) - hop]
+    return Limits(_folder(tool, case, hop + 1), 1000 + 1000 * case - 10 * hop, regions)
 
 
-def calls(depth: int, allowed: bool, count: int = 500) -> list[Call]:
+def _folder(tool: str, case: int, depth: int) -> str:
+    return "/".join([f"{tool}-{case}" if case else tool, *_FOLDERS[:depth], ""])
+
+
+def calls(depth: int, allowed: bool, count: int = 500, case: int = 0) -> list[Call]:
     """A denied call breaks one limit of the last hop: the resource, the range or the set."""
-    rng, made = random.Random(depth), []
+    rng, made = random.Random(depth + case), []
     for number in range(count):
         tool = rng.choice(TOOLS)
-        last = limits(depth - 1, tool)
-        path = "/".join([tool, *_FOLDERS, f"item{number}"])
+        last = limits(depth - 1, tool, case)
+        path = f"{_folder(tool, case, len(_FOLDERS))}item{number}"
         args = {"amount": rng.randint(0, last.most), "region": rng.choice(last.regions)}
         if not allowed and number % 3 == 0:
             path = f"{last.prefix[:-1]}-not/item{number}"
@@ -45,7 +52,11 @@ def calls(depth: int, allowed: bool, count: int = 500) -> list[Call]:
     return made
 
 
-def scope(hop: int) -> list[dict[str, Any]]:
+def task_calls(case: int) -> list[Call]:
+    return calls(TASK_DEPTH, True, TASK_CALLS, case)
+
+
+def scope(hop: int, case: int = 0) -> list[dict[str, Any]]:
     return [
         {
             "actions": tool,
@@ -53,7 +64,7 @@ def scope(hop: int) -> list[dict[str, Any]]:
             "args": {"amount": {"min": 0, "max": most}, "region": {"one_of": regions}},
         }
         for tool in TOOLS
-        for prefix, most, regions in [limits(hop, tool)]
+        for prefix, most, regions in [limits(hop, tool, case)]
     ]
 
 

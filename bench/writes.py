@@ -9,7 +9,7 @@ from typing import Any
 
 from bench import peers
 from bench.checks import checking
-from bench.timing import Contender, Target, race
+from bench.timing import Contender, Target, race, show
 from bench.workload import agent, calls, scope, start_chain
 from narrowgate import Gate
 
@@ -62,12 +62,11 @@ def run(folder: Path) -> Iterator[Target]:
             "bare durable insert": durable_insert(folder),
         }
     )
-    for name, timing in took.items():
-        print(f"{name}: {timing.median:.0f} µs")
-    ours, theirs, handoff, insert = (timing.median for timing in took.values())
+    show(took)
+    ours, theirs, handoff, insert = (timing.mean for timing in took.values())
     yield Target("authorize and complete: times as fast as CTRLRun", theirs / ours, 2, at_least=True)
     yield Target("delegate against a bare durable insert", handoff / insert, 5)
-    yield Target("delegate: ms of CPU", 1000 * sorted(cpu)[len(cpu) // 2], 1)
+    yield Target("delegate: ms of CPU", 1000 * sum(cpu) / len(cpu), 1)
     yield among_writes(folder)
 
 
