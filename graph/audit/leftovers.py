@@ -29,7 +29,7 @@ from narrowgate.graph.store.log import Entry
 from narrowgate.graph.store.removal import Removal
 from narrowgate.graph.store.revision_reader import RevisionReader, StoredEdge
 from narrowgate.graph.store.slices import in_slices
-from narrowgate.graph.store.tables import APPROVALS, EDGES, LEDGER, REVISIONS
+from narrowgate.graph.store.tables import APPROVALS, LEDGER, REVISIONS
 
 # Other edges are policy. They stay once ended, to say who changed what, and so no load undoes a revocation.
 _PASSING = TASK_RELATIONS | {"awaits", "doubts", "session", STOPS, RESUMES, REMOVES}
@@ -82,7 +82,7 @@ class Leftovers:
         engine, removal = self._engine, self._removal
         while not count_shares(engine):
             pass
-        removal.delete(EDGES, self._going)
+        removal.delete_edges(self._going)
         removal.delete(REVISIONS, self._revisions)
         removal.delete(APPROVALS, (row[0] for row in self._segment.approvals))
         unused = self._release()

@@ -24,11 +24,13 @@ from narrowgate.graph.store.tables import APPROVALS, EDGES, LEDGER, LOG, REVISIO
 
 NamedRow = tuple[str, Row]  # a table, and a row of it without the tenant
 _TABLES = (STREAMS, LOG, TENANTS, REVISIONS, EDGES, LEDGER, APPROVALS)
-# A file holds every row plain.
+_PACKING = {"packed", "base"}  # a file holds every row plain, without these last columns
 # The names are made plain text, since SQLAlchemy's subclass of it is slow to write as JSON.
-_COLUMNS = {t.name: {str(c.name): c.type.python_type for c in t.c[1:] if c.name != "packed"} for t in _TABLES}
+_COLUMNS = {
+    t.name: {str(c.name): c.type.python_type for c in t.c[1:] if c.name not in _PACKING} for t in _TABLES
+}
 _NULLABLE = {column.name for table in _TABLES for column in table.c if column.nullable}
-_PADDING = {table.name: (None,) * ("packed" in table.c) for table in _TABLES}
+_PADDING = {table.name: (None,) * len(_PACKING.intersection(table.c.keys())) for table in _TABLES}
 _INSERT = {table.name: upsert(table) for table in _TABLES}
 _INSERT_LATER = _INSERT | {
     "edges": upsert(EDGES, "ended", "ended_by"),

@@ -17,6 +17,7 @@ from narrowgate.graph.changes.draft import Draft
 from narrowgate.graph.live.tasks import TaskNode, archived_task
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.rights.permissions import MALFORMED
+from narrowgate.graph.store.bases import PACKED_DATA, pack_shared
 from narrowgate.graph.store.connection import TENANT, Connection, Row, Statement, upsert
 from narrowgate.graph.store.horizon import HORIZON, Horizon, tombstone_key
 from narrowgate.graph.store.ledger import LedgerStore
@@ -26,7 +27,7 @@ from narrowgate.graph.store.slices import in_slices
 from narrowgate.graph.store.tables import EDGES, REVISIONS, REVOKED, TENANTS
 
 _E = EDGES.c
-_EDGES = select(*(_E[name] for name in Edge._fields), _E.packed).where(_E.tenant == TENANT)
+_EDGES = select(*(_E[name] for name in Edge._fields), *PACKED_DATA).where(_E.tenant == TENANT)
 _TENANTS = Statement(select(TENANTS.c.tenant).order_by(TENANTS.c.tenant))
 _HEAD = Statement(select(*TENANTS.c["revision", "last_edge", "hash"]).where(TENANTS.c.tenant == TENANT))
 REVISION = select(TENANTS.c.revision).where(TENANTS.c.tenant == TENANT)
@@ -193,7 +194,7 @@ class History:
         is_small = len(draft.added) + len(draft.ended) <= _STAGED_AT_ONCE
         if is_small or self.change(draft.revision):  # then the head was set back
             return None
-        rows = [_new_row(self.tenant, edge) for edge in draft.added.values()]
+        rows = [_new_row(self.tenant, edge, *pack_data(edge.data)) for edge in draft.added.values()]
         staged = Staged(_head_after(draft, head, change), secrets.token_hex(12))
         with connection.transaction(self.tenant, durable=False):
             self.demand_undisturbed(head, change, None)
@@ -225,7 +226,7 @@ class History:
         connection, tenant, revision = self.connection, self.tenant, draft.revision
         if staged is None:
             self._unstage(head)
-            rows = (_new_row(tenant, edge) for edge in draft.added.values())
+            rows = [_new_row(tenant, edge, *self._packed(edge)) for edge in draft.added.values()]
             connection.execute_many(connection.sql(_INSERT_EDGE), rows)
         ended = [(edge.id, by) for edge, by in draft.ended.values()]
         if ended:
@@ -236,6 +237,10 @@ class History:
         connection.execute(connection.sql(_INSERT_REVISION), (tenant, revision, *change, new.hash))
         connection.execute(connection.sql(_SET_HEAD), (tenant, *new))
         return new
+
+    def _packed(self, edge: Edge) -> Row:
+        is_task = edge.relation in ("starts", "delegates")
+        return pack_shared(self.connection, self.tenant, edge) if is_task else pack_data(edge.data)
 
     def edges(self, ids: Iterable[int]) -> list[Edge]:
         return [_edge(row) for edge in ids for row in self.rows(_BY_ID, id=edge)]
@@ -325,20 +330,19 @@ def _head_after(draft: Draft, head: Head, change: Stamp) -> Head:
     return Head(draft.revision, draft.last_edge, link)
 
 
-def _new_row(tenant: str, edge: Edge) -> Row:
-    data, packed = pack_data(edge.data)
-    return tenant, *edge[:5], data, *edge[6:], edge.key, times.NEVER, None, packed
+def _new_row(tenant: str, edge: Edge, data: str | None, packed: bytes | None, base: int | None = None) -> Row:
+    return tenant, *edge[:5], data, *edge[6:], edge.key, times.NEVER, None, packed, base
 
 
-def edge_of(fields: Row, packed: bytes | None) -> Edge:
+def edge_of(fields: Row, packed: bytes | None, base: bytes | None) -> Edge:
     """`fields` are the columns that are named as an edge's fields."""
     if packed is not None:
-        fields = (*fields[:5], unpack_data(fields[5], packed), *fields[6:])
+        fields = (*fields[:5], unpack_data(fields[5], packed, base), *fields[6:])
     return tuple.__new__(Edge, fields)
 
 
 def _edge(row: Row) -> Edge:
-    return edge_of(row[:10], row[10])
+    return edge_of(row[:10], row[10], row[11])
 
 
 def _compact(rows: list[Row]) -> Iterator[Edge]:
@@ -347,6 +351,6 @@ def _compact(rows: list[Row]) -> Iterator[Edge]:
     while rows:
         # Were a row freed for each edge, no collection would fall due, and the next would walk them all.
         some, rows[-_FREED_AT_ONCE:] = rows[-_FREED_AT_ONCE:], []
-        for number, source, relation, *middle, owner, added, packed in reversed(some):
+        for number, source, relation, *middle, owner, added, packed, base in reversed(some):
             fields = number, one(source, source), one(relation, relation), *middle, one(owner, owner), added
-            yield edge_of(fields, packed)
+            yield edge_of(fields, packed, base)

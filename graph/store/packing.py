@@ -1,6 +1,6 @@
 """How records, edges' data and ledger entries are made small. Hashes cover the text, never what is here.
 
-Each row is packed alone, so any row can be read or removed without another. A row may always be plain.
+Any row can be read or removed without another, but for the base that like tasks share. Any may be plain.
 
 `packing.dictionary` is part of the stored format, and never changes. It is a Zstandard dictionary: the
 field names and stock phrases of records and scopes, and how often each byte occurs in made-up ones.
@@ -22,9 +22,8 @@ _HASH_BYTES = 32
 _IN_ONE_STREAM = re.compile(r"call:(?P<decision>[0-9a-f]{16})([0-9a-f]{12}) (?P<outcome>[0-9a-f]{16})\2")
 
 _FORMAT = zstandard.FORMAT_ZSTD1_MAGICLESS
-_SETTINGS = zstandard.ZstdCompressionParameters.from_level(
-    3, source_size=2**16, format=_FORMAT, write_dict_id=False, write_content_size=True
-)
+_FRAME: dict[str, Any] = {"format": _FORMAT, "write_dict_id": False, "write_content_size": True}
+_SETTINGS = zstandard.ZstdCompressionParameters.from_level(3, source_size=2**16, **_FRAME)
 _DICTIONARY = zstandard.ZstdCompressionDict(Path(__file__).with_suffix(".dictionary").read_bytes())
 _DICTIONARY.precompute_compress(compression_params=_SETTINGS)
 
@@ -35,7 +34,7 @@ class _Codec(threading.local):
     def __init__(self) -> None:
         packer = zstandard.ZstdCompressor(dict_data=_DICTIONARY, compression_params=_SETTINGS)
         self.compress = packer.compress
-        self.decompress = zstandard.ZstdDecompressor(_DICTIONARY, format=_FORMAT).decompress
+        self.unpacker = zstandard.ZstdDecompressor(_DICTIONARY, format=_FORMAT)
 
 
 _codec = _Codec()
@@ -62,8 +61,32 @@ def pack_data(data: str | None) -> tuple[str | None, bytes | None]:
     return None, _codec.compress(text)
 
 
-def unpack_data(data: Any, packed: Any) -> str:
-    return _text(packed) if data is None and type(packed) is bytes else DAMAGED
+def pack_against(data: str, base: Any) -> bytes | None:
+    """`base` is other data, packed alone. None if that is damaged."""
+    if (dictionary := _dictionary_of(base)) is None:
+        return None
+    text = data.encode()
+    # With the checksum, another base than this one gives no text at all, and so no other task's rights.
+    settings = zstandard.ZstdCompressionParameters.from_level(
+        3, source_size=len(text), dict_size=len(dictionary), write_checksum=True, **_FRAME
+    )
+    return zstandard.ZstdCompressor(dict_data=dictionary, compression_params=settings).compress(text)
+
+
+def unpack_data(data: Any, packed: Any, base: Any = None) -> str:
+    if data is not None or type(packed) is not bytes:
+        return DAMAGED
+    if base is None:
+        return _text(packed)
+    if (dictionary := _dictionary_of(base)) is None:
+        return DAMAGED
+    return _text(packed, zstandard.ZstdDecompressor(dictionary, format=_FORMAT))
+
+
+def _dictionary_of(base: Any) -> zstandard.ZstdCompressionDict | None:
+    if (text := unpack_data(None, base)) == DAMAGED:
+        return None
+    return zstandard.ZstdCompressionDict(text.encode(), zstandard.DICT_TYPE_RAWCONTENT)
 
 
 def pack_entry(key: str, entry: Json) -> str:
@@ -87,10 +110,10 @@ def unpack_entry(key: str, value: str) -> Json:
     return entry
 
 
-def _text(packed: bytes) -> str:
+def _text(packed: bytes, unpacker: zstandard.ZstdDecompressor | None = None) -> str:
     try:
         if 0 < zstandard.get_frame_parameters(packed, format=_FORMAT).content_size <= _MOST_BYTES:
-            return _codec.decompress(packed, allow_extra_data=False).decode()
+            return (unpacker or _codec.unpacker).decompress(packed, allow_extra_data=False).decode()
     except (zstandard.ZstdError, UnicodeDecodeError):
         pass
     return DAMAGED

@@ -1,17 +1,18 @@
 """The SQL of pruning and archiving. Whatever writes is for use inside one of the tenant's transactions."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import Table, bindparam, delete, select
 
 from narrowgate.graph.base.edges import Edge
+from narrowgate.graph.store import bases
 from narrowgate.graph.store.connection import TENANT, Row, Statement, upsert
 from narrowgate.graph.store.history import History
 from narrowgate.graph.store.log import Entry
 from narrowgate.graph.store.log_reader import PAGE, Cuts
-from narrowgate.graph.store.revision_reader import StoredEdge
+from narrowgate.graph.store.revision_reader import STORED_EDGES, StoredEdge
 from narrowgate.graph.store.tables import APPROVALS, EDGES, LEDGER, LOG, REVISIONS, STREAMS
 
 _E, _A, _KEY = EDGES.c, APPROVALS.c, LEDGER.c.key
@@ -25,7 +26,7 @@ _ENTRIES = Statement(select(_KEY, LEDGER.c.value).where(*_BETWEEN).order_by(_KEY
 _DELETE_BETWEEN = Statement(delete(LEDGER).where(*_BETWEEN))
 _APPROVAL = Statement(select(*_A[1:]).where(_A.tenant == TENANT, _A.id == bindparam("of")))
 _ROOTS = Statement(
-    select(EDGES).where(
+    STORED_EDGES.where(
         _E.tenant == TENANT, _E.id > bindparam("after"), _E.id <= bindparam("last"), _E.relation == "starts"
     )
 )
@@ -48,6 +49,10 @@ class Removal:
     def delete(self, table: Table, keys: Iterable[Any]) -> None:
         """From a table whose key is the tenant and one more column."""
         self._many(_DELETE[table], ((key,) for key in keys))
+
+    def delete_edges(self, ids: Collection[int]) -> None:
+        self.delete(EDGES, ids)
+        bases.delete_unused(self._connection, self._history.tenant, ids)
 
     def delete_records(self, entries: Iterable[Entry], cuts: Cuts) -> None:
         """One by one, as a slow writer may have committed another between them since they were read."""

@@ -9,20 +9,21 @@ from sqlalchemy import Table, bindparam, select, tuple_, union
 
 from narrowgate.graph.base import times
 from narrowgate.graph.base.edges import Edge
+from narrowgate.graph.store.bases import PACKED_DATA
 from narrowgate.graph.store.connection import TENANT, Connection, Row, Statement
 from narrowgate.graph.store.history import History, Stamp, edge_of
 from narrowgate.graph.store.log_reader import HIGHEST, LOWEST, PAGE
 from narrowgate.graph.store.tables import EDGES, REVISIONS, TENANTS
 
 _E = EDGES.c
+STORED_EDGES = select(*(c for c in _E if c.name not in ("packed", "base")), *PACKED_DATA)
 _TENANTS = Statement(union(select(TENANTS.c.tenant), select(REVISIONS.c.tenant).distinct()))
 # Of the next edge, as this one may have been archived.
 _ADDED_IN = Statement(
     select(_E.added).where(_E.tenant == TENANT, _E.id >= bindparam("edge")).order_by(_E.id).limit(1)
 )
 _BY_END = Statement(
-    select(EDGES)
-    .where(
+    STORED_EDGES.where(
         _E.tenant == TENANT,
         tuple_(_E.ended, _E.id) > tuple_(bindparam("end"), bindparam("edge")),
         _E.ended <= bindparam("until"),
@@ -45,7 +46,7 @@ class StoredEdge(NamedTuple):
 
     @classmethod
     def of(cls, row: Row) -> "StoredEdge":
-        return cls(edge_of(row[1:11], row[14]), *row[11:14])
+        return cls(edge_of(row[1:11], row[14], row[15]), *row[11:14])
 
 
 class Revision(NamedTuple):
@@ -57,7 +58,8 @@ class Revision(NamedTuple):
 @cache
 def _numbered(table: Table, backwards: bool) -> Statement:
     tenant, number = table.primary_key
-    query = select(table).where(tenant == TENANT, number.between(bindparam("low"), bindparam("high")))
+    query = STORED_EDGES if table is EDGES else select(table)
+    query = query.where(tenant == TENANT, number.between(bindparam("low"), bindparam("high")))
     return Statement(query.order_by(number.desc() if backwards else number).limit(bindparam("count")))
 
 

@@ -9,7 +9,7 @@ from narrowgate.graph.base import times
 from narrowgate.graph.store.connection import TENANT, Statement
 from narrowgate.graph.store.history import NOT_STAGED, History
 from narrowgate.graph.store.log_reader import HIGHEST, LOWEST, PAGE
-from narrowgate.graph.store.revision_reader import StoredEdge
+from narrowgate.graph.store.revision_reader import STORED_EDGES, StoredEdge
 from narrowgate.graph.store.tables import EDGES, REVISIONS, STANDING
 
 _E, _R = EDGES.c, REVISIONS.c
@@ -36,7 +36,7 @@ def standing(*relations: str) -> str:
 @cache
 def _latest(test: str) -> Statement:
     below = tuple_(_E.ended, _E.id) < tuple_(bindparam("end"), bindparam("edge"))
-    query = select(EDGES).where(_E.tenant == TENANT, text(test), below, _E.ended >= bindparam("since"))
+    query = STORED_EDGES.where(_E.tenant == TENANT, text(test), below, _E.ended >= bindparam("since"))
     return Statement(
         query.where(NOT_STAGED).order_by(_E.ended.desc(), _E.id.desc()).limit(bindparam("count"))
     )

@@ -114,6 +114,17 @@ class EdgeRow(Row, table=True):
     ended: int = _integer()  # times.NEVER while the edge is live
     ended_by: str | None = _text()
     packed: bytes | None = Field(sa_type=LargeBinary)  # in place of `data`: see packing.py
+    base: int | None = _integer()  # what `packed` was packed against, if not alone
+
+
+class BaseRow(Row, table=True):
+    """Data that like edges are packed against: see bases.py."""
+
+    # Not clustered, since SQLite would then give each row of over 1 KB a page of its own.
+    __tablename__ = "bases"
+
+    id: int = _integer(primary_key=True)
+    packed: bytes = Field(sa_type=LargeBinary)
 
 
 class LogRow(Row, table=True):
@@ -213,6 +224,7 @@ TENANTS, REVISIONS, EDGES, FILED_LOG, STREAMS, LEDGER, APPROVALS, SECRETS = (
     METADATA.tables[name]
     for name in ("tenants", "revisions", "edges", "log", "streams", "ledger", "approvals", "secrets")
 )
+BASES = METADATA.tables["bases"]
 OUTBOX = METADATA.tables["outbox"]
 LOG_TERMS = METADATA.tables["log_terms"]
 # The log as its writers, verifiers and exports know it.

@@ -106,7 +106,7 @@ def test_the_heads_are_covered(store_url, told):
         ),
         (
             "INSERT INTO edges SELECT tenant, 9000, source, relation, target, label, data, not_before,"
-            f" expires_at, owner, 1, key, {times.NEVER}, NULL, packed FROM edges"
+            f" expires_at, owner, 1, key, {times.NEVER}, NULL, packed, base FROM edges"
             " WHERE label = 'lead-refunds'",
             "edge 9000: no revision added",
         ),

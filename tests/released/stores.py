@@ -40,6 +40,10 @@ def write_support_desk(gate):
         wider = {"actions": "refund", "args": {"amount": {"max": 900}}}
         gate.delegate("task:refund-900", by="agent:billing", to="agent:payout", scope=wider)
     gate.close_task("task:payout-900")
+    for last in (150, 151):  # so long and so like that they share a base
+        tickets = [f"ticket:{number**5}" for number in range(last)]
+        scope = {"actions": "read_ticket", "resources": tickets}
+        gate.start_task(principal="user:alice", agent="agent:triage", scope=scope)
 
     budget = {"refunded": 100}
     gate.start_task(

@@ -13,8 +13,8 @@ from narrowgate.graph.store.connection import TENANT, Statement, connect
 from narrowgate.graph.store.history import list_tenants
 from narrowgate.graph.store.log import Entry
 from narrowgate.graph.store.packing import unpack_entry
-from narrowgate.graph.store.revision_reader import StoredEdge
-from narrowgate.graph.store.tables import ALL_TABLES, LOG
+from narrowgate.graph.store.revision_reader import STORED_EDGES, StoredEdge
+from narrowgate.graph.store.tables import ALL_TABLES, EDGES, LOG
 
 FORK = multiprocessing.get_context("fork")
 PATIENCE = 120  # seconds, only so that a deadlock fails and does not hang
@@ -110,7 +110,11 @@ def rows_of(url, tenant="acme"):
     with closing(connect(url, create=False)) as connection, connection.transaction(tenant, durable=False):
         rows = {
             table.name: connection.rows(
-                Statement(select(table).where(table.c.tenant == TENANT).order_by(*table.primary_key)),
+                Statement(
+                    (STORED_EDGES if table is EDGES else select(table))
+                    .where(table.c.tenant == TENANT)
+                    .order_by(*table.primary_key)
+                ),
                 in_tenant=tenant,
             )
             for table in sorted(ALL_TABLES, key=lambda table: table.name == "log")

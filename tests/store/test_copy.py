@@ -22,6 +22,8 @@ def source(tmp_path):
         gate.activate(REFUND_NEEDS_APPROVAL)
         gate.set_destination("audit", "https://hooks.example.com/audit")
         start(gate, id="task:t", budget={"steps": 2})
+        wide = {"actions": "read", "resources": [f"doc:{number**5}" for number in range(200)]}
+        gate.start_task(principal="user:alice", agent="agent:a", scope=wide)
         assert gate.authorize("agent:a", "read", "doc:1", "task:t").allowed
         gate.resolve(gate.authorize(*REFUND).approval_id, by="user:mia", decision="approved")
         assert gate.log(action="read").records

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from narrowgate.graph.base import times
-from narrowgate.graph.store import history, ledger, log, log_reader
+from narrowgate.graph.store import bases, history, ledger, log, log_reader
 from narrowgate.graph.store.connection import Statement, connect
 from narrowgate.graph.store.tables import ALL_TABLES
 
@@ -17,12 +17,13 @@ MOST_PAGES = 40  # the smallest table here has about 60
 
 STATEMENTS = {
     f"{module.__name__.rpartition('.')[2]}.{attribute}": statement
-    for module in (history, log, ledger)
+    for module in (bases, history, log, ledger)
     for attribute, statement in vars(module).items()
     if isinstance(statement, Statement)
 } | {"log_reader._CHILDREN": log_reader._CHILDREN}
 NUMBERS = {"at": ROWS, "after": ROWS - 3, "last": ROWS, "since": ROWS - 3, "until": ROWS}
 NUMBERS |= {"edge": ROWS - 1, "count": 10} | dict.fromkeys(["id", "revision", "end", "new_end"], ROWS - 10)
+NUMBERS |= dict.fromkeys(["base", "first", "first_edge"], ROWS - 3) | {"last_edge": ROWS}
 TEXTS = {
     "in_tenant": "big",
     "owner": "load:model",
@@ -40,7 +41,8 @@ def fill(connection, first, last, tenant="big"):
     rows = {
         "edges": f"""n, 'user:a', CASE WHEN n <= 20 THEN 'grant' ELSE 'delegates' END, 'task:' || n, NULL,
             NULL, NULL, NULL, 'load:model', n, {key}, CASE WHEN n <= 10 THEN {times.NEVER} ELSE n + 1 END,
-            CASE WHEN n > 10 THEN 'call' END, NULL""",
+            CASE WHEN n > 10 THEN 'call' END, NULL, n""",
+        "bases": "n, ''",
         "revisions": f"n, n, NULL, 'start_task', {key}",
         "log": f"n, {key}, 1, 'check', n, n, '{{}}', {key}, 0, NULL",
         "streams": f"{key}, 1, {key}, NULL, NULL",

@@ -3,21 +3,29 @@
 import json
 
 from alembic import op
-from sqlalchemy import Column, LargeBinary, Text, text
+from sqlalchemy import BigInteger, Column, LargeBinary, Text, text
 
 revision = "0003"
 down_revision = "0002"
+_TEXT = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 def upgrade() -> None:
     for table in ("log", "edges"):
         op.add_column(table, Column("packed", LargeBinary))
+    op.add_column("edges", Column("base", BigInteger))
+    op.create_table(
+        "bases",
+        Column("tenant", _TEXT, primary_key=True),
+        Column("id", BigInteger, primary_key=True, autoincrement=False),
+        Column("packed", LargeBinary, nullable=False),
+    )
     _order_approvals()
 
 
 def _order_approvals() -> None:
     """In Python, since PostgreSQL's JSON functions refuse a record that holds a NUL anywhere."""
-    op.add_column("approvals", Column("decision", Text().with_variant(Text(collation="C"), "postgresql")))
+    op.add_column("approvals", Column("decision", _TEXT))
     connection, last = op.get_bind(), {"tenant": "", "id": ""}
     page = text(
         "SELECT tenant, id, record FROM approvals WHERE (tenant, id) > (:tenant, :id) "
