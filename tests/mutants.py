@@ -53,7 +53,7 @@ MUTANTS = {
     "tools-ignores-scopes": ("name) for hop in chain.hops)", "name) for hop in ())", "filter_and_tools"),
     "agents-fill-placeholders": ("working_for(names[0])", "working_for(name)", MACHINE),
     "unfilled-ban-lifts": ("    if not fits:\n        anyone", "    if False:\n        anyone", MACHINE),
-    "tenants-share-edges": ("_E.packed).where(_E.tenant == TENANT)", "_E.packed).where(_E.tenant >= TENANT)", "one_tenant"),
+    "tenants-share-edges": ("*PACKED_DATA).where(_E.tenant == TENANT)", "*PACKED_DATA).where(_E.tenant >= TENANT)", "one_tenant"),
     "narrowing-skips-ancestors": ("for hop in reversed(chain):", "for hop in chain[-1:]:", HANDOFFS),
     "narrowing-misses-a-bound": (" and self.bounds[1] <= wide.bounds[1]", "", HANDOFFS),
     "narrowing-misses-depth": ("max(stars, default=0) + 1", "1", HANDOFFS),

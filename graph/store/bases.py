@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Iterable
 
-from sqlalchemy import bindparam, case, delete, select
+from sqlalchemy import LargeBinary, bindparam, case, cast, delete, func, literal_column, select
 
 from narrowgate.graph.base.edges import Edge
 from narrowgate.graph.store.connection import TENANT, Connection, Statement
@@ -21,8 +21,9 @@ _ACTIONS = re.compile(r'"actions":\[[^\]]*')
 
 _B, _E = BASES.c, EDGES.c
 _OF_THE_EDGE = select(_B.packed).where(_B.tenant == _E.tenant, _B.id == _E.base).scalar_subquery()
+_OR_DAMAGED = func.coalesce(_OF_THE_EDGE, cast(literal_column("''"), LargeBinary))
 # In the statement that reads the edge, so that an archiving cannot come between the two.
-PACKED_DATA = _E.packed, case((_E.base.is_not(None), _OF_THE_EDGE)).label("packed_base")
+PACKED_DATA = _E.packed, case((_E.base.is_not(None), _OR_DAMAGED)).label("packed_base")
 _READ = Statement(select(_B.packed).where(_B.tenant == TENANT, _B.id == bindparam("base")))
 _INSERT = Statement(BASES.insert().inline())
 _IN_USE = select(_E.base).where(

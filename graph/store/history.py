@@ -336,7 +336,7 @@ def _new_row(tenant: str, edge: Edge, data: str | None, packed: bytes | None, ba
 
 def edge_of(fields: Row, packed: bytes | None, base: bytes | None) -> Edge:
     """`fields` are the columns that are named as an edge's fields."""
-    if packed is not None:
+    if packed is not None or base is not None:
         fields = (*fields[:5], unpack_data(fields[5], packed, base), *fields[6:])
     return tuple.__new__(Edge, fields)
 
