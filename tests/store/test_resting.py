@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from narrowgate import Gate, Unavailable
-from narrowgate.graph.store import sqlite
+from narrowgate.graph.store import sqlite_files
 from tests.store.support import READ, assert_undamaged, loaded
 
 
 @pytest.fixture(autouse=True)
 def one_open_file(monkeypatch):
-    monkeypatch.setattr(sqlite, "OPEN_FILES", 1)
+    monkeypatch.setattr(sqlite_files, "OPEN_FILES", 1)
 
 
 def test_gates_in_threads_take_turns_and_miss_no_revocation(tmp_path):
@@ -48,7 +48,7 @@ def test_a_file_that_was_replaced_or_removed_meanwhile_allows_nothing(tmp_path):
 
 def test_gates_on_one_file_hand_it_on_and_do_not_open_it_again(tmp_path, monkeypatch):
     with loaded(tmp_path / "store.db", "acme") as one, loaded(tmp_path / "store.db", "b") as other:
-        monkeypatch.setattr(sqlite, "_connect", None)
+        monkeypatch.setattr(sqlite_files, "_connect", None)
         assert all(gate.check(*READ) for gate in (one, other) * 3)
         other.revoke("all")
         assert [gate.check(*READ).allowed for gate in (one, other)] == [True, False]
