@@ -10,6 +10,7 @@ import psycopg
 from bench.timing import Target
 from bench.workload import PERSON, TASK_CALLS, agent, calls, scope, standing_rights
 from narrowgate import Gate
+from narrowgate.graph.base.values import digest
 from tests.support.databases import PostgresServer
 
 FIRST, TASKS = 100, 1_000  # the first are not counted, since they fill the pages of an empty store
@@ -54,6 +55,27 @@ def bytes_of_a_task(
         return {name: (size - before[name]) / tasks for name, size in measure(url).items()}
 
 
+def bytes_of_a_like_scope(path: str, tools: int) -> float:
+    """Of a root and a handoff with no calls. The tasks' scopes differ only in one folder."""
+    names = [digest(number)[:12] for number in range(tools)]
+
+    def like(case: int, below: str) -> list[dict[str, str]]:
+        folders = [f"case{case}", *(digest(name)[:12] for name in names[1:])]
+        return [
+            {"actions": n, "resources": f"doc:{f}/{below}**"} for n, f in zip(names, folders, strict=True)
+        ]
+
+    with Gate(path) as gate:
+        gate.load({"tenant": "acme", "principals": [PERSON, agent(0), agent(1)], "tools": names})
+        (before,) = sqlite_bytes(path).values()
+        for case in range(TASKS):
+            root = gate.start_task(principal=PERSON, agent=agent(0), scope=like(case, ""))
+            gate.delegate(root, by=root.agent, to=agent(1), scope=like(case, "open/"))
+            gate.close_task(root)
+        (after,) = sqlite_bytes(path).values()
+    return (after - before) / TASKS
+
+
 def run(folder: Path) -> Iterator[Target]:
     with PostgresServer() as server:
         parts = bytes_of_a_task(server.new_store(), postgres_bytes)
@@ -61,5 +83,8 @@ def run(folder: Path) -> Iterator[Target]:
     print(", ".join(f"{name} {size:,.0f}" for name, size in sorted(parts.items()) if size >= 100))
     (size,) = bytes_of_a_task(str(folder / "size.db"), sqlite_bytes).values()
     print(f"SQLite: {size:,.0f} bytes a task")
+    for tools in (5, 100):
+        like = bytes_of_a_like_scope(str(folder / f"like-{tools}.db"), tools)
+        print(f"SQLite, like scopes of {tools} tools and no calls: {like:,.0f} bytes a task")
     yield Target("a task with one handoff and ten calls, on SQLite: KB", size / 1000, 8)
     yield Target("the same on PostgreSQL: KB", sum(parts.values()) / 1000, 8)

@@ -51,10 +51,11 @@ def bare_commits(folder: Path) -> Contender:
 
 
 def _one_run(folder: Path) -> Iterator[Target]:
-    cases = list(itertools.islice(_unused_cases, (TURNS + 1) * EACH_TURN))
-    with Gate(folder / "tasks.db") as gate:
+    cases, others = (list(itertools.islice(_unused_cases, (TURNS + 1) * EACH_TURN)) for _ in range(2))
+    with Gate(folder / "tasks.db") as gate, Gate() as in_memory:
         contenders = {
             "Narrowgate": whole_task(gate, cases, EACH_TURN),
+            "Narrowgate in memory": whole_task(in_memory, others, EACH_TURN),
             "tenuo": peers.tenuo_task(cases, EACH_TURN),
             "CTRLRun": peers.ctrlrun_task(folder, each_turn=2),
             "bare commits": bare_commits(folder),
