@@ -70,9 +70,15 @@ class Leftovers:
         with engine.reading() as now:
             self._counters = set(_counters(engine.graph))
         self._keys = {key for record in records for key in self._keys_of(record, now)}
-        self._deferred = defaultdict[int, list[str]](list)  # keys that go when the edge's own entries do
+        ids = [
+            (entry.task, record["request_id"])
+            for entry, record in zip(segment.entries, records, strict=True)
+            if "request_id" in record
+        ]
+        self._deferred, free = sort_out_request_ids(engine, ids)  # deferred keys go with an edge's entries
+        self._keys.update(free)
         for entry, record in zip(segment.entries, records, strict=True):
-            self._defer(entry, record)
+            self._defer_open_call(entry, record)
         self._belongings = {edge.id: list(self._belonging_to(edge.id)) for edge in self.tasks}
         self._stones, replaced = self._make_tombstones()
         self.tombstones = summed(old.tombstones, _as_stored(self._stones), _as_stored(replaced))
@@ -168,19 +174,12 @@ class Leftovers:
             if day < day_window(now - times.HOUR):  # over by every node's clock
                 yield from (counter_key(*counter, record["principal"], day) for counter in self._counters)
 
-    def _defer(self, entry: Entry, record: Json) -> None:
-        """An open call waits for its account, and a request id for its task, whose end denies any retry."""
+    def _defer_open_call(self, entry: Entry, record: Json) -> None:
+        """It waits for its account."""
         key = call_key(entry.id)
         went_ahead = entry.kind == AUTHORIZE and record["outcome"].startswith("allow")
-        call = self._read(key) if went_ahead and key not in self._keys else {}
-        if history := call.get("history"):
+        if went_ahead and key not in self._keys and (history := self._read(key).get("history")):
             self._deferred[int(history.removeprefix("history:"))].append(key)
-        if "request_id" not in record:
-            return
-        if entry.task in self._going or entry.task in self._deferred or self._is_stored(entry.task):
-            self._deferred[entry.task].append(retry_key(record["request_id"]))
-        elif not call or call["status"] in FINAL:
-            self._keys.add(retry_key(record["request_id"]))
 
     def _is_stored(self, edge: int) -> bool:
         return bool(self._engine.history.edges([edge]))
@@ -227,6 +226,29 @@ def sweep_released(engine: Engine) -> None:
         in_slices(connection, engine.tenant, from_json(value)["edges"], _EDGES_IN_A_SLICE, remove)
         with engine.writing("archive", durable=False):
             removal.delete(LEDGER, [key])
+
+
+def sort_out_request_ids(
+    engine: Engine, ids: Sequence[tuple[int, str]]
+) -> tuple[defaultdict[int, list[str]], list[str]]:
+    """Given each with its task's edge: the keys that wait, by that edge, and those that go now.
+
+    An id waits for its task, whose end denies any retry. One with no task stays if its call is unsettled.
+    """
+    stored = {edge.id for edge in engine.history.edges({task for task, _ in ids})}
+    waiting, free = defaultdict[int, list[str]](list), []
+    for task, id in ids:
+        if task in stored:
+            waiting[task].append(retry_key(id))
+        elif task or not _is_unsettled(engine, retry_key(id)):
+            free.append(retry_key(id))
+    return waiting, free
+
+
+def _is_unsettled(engine: Engine, retry: str) -> bool:
+    with engine.connection.lock:
+        call = (kept := engine.ledger.read(retry)) and engine.ledger.read(call_key(kept["decision"]))
+    return bool(call and call["status"] not in FINAL)
 
 
 def deferred_entry(edge: int, keys: list[str]) -> dict[str, Json]:

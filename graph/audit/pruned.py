@@ -1,11 +1,10 @@
 """What a prune leaves in the ledger, and how a later archiving removes it, with no record to lead there."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice, takewhile
 
-from narrowgate.graph.audit.leftovers import FINAL, deferred_entry
-from narrowgate.graph.base.records import call_key, retry_key
+from narrowgate.graph.audit.leftovers import FINAL, deferred_entry, sort_out_request_ids
+from narrowgate.graph.base.records import call_key
 from narrowgate.graph.base.values import Json
 from narrowgate.graph.engine.engine import Engine
 from narrowgate.graph.store.log import Entry
@@ -49,20 +48,8 @@ def _forget_calls(engine: Engine, end: str) -> None:
 
 
 def _forget_request_ids(engine: Engine, note: str) -> None:
-    """As for an archived record: an id waits for its task, and one with no task stays if its call is open."""
-    by_task, going = defaultdict[int, list[str]](list), [note]
     # Read under the lock, as after another archiving has swept them, the ids may be in use again.
-    for task, id in (engine.ledger.read(note) or {}).get("ids", ()):
-        by_task[task].append(retry_key(id))
-    stored = {edge.id for edge in engine.history.edges(list(by_task))}
-    for task, keys in by_task.items():
-        if task in stored:
-            engine.ledger.write(deferred_entry(task, keys))
-        else:
-            going += (key for key in keys if task or not _is_unsettled(engine, key))
-    Removal(engine.history).delete(LEDGER, going)
-
-
-def _is_unsettled(engine: Engine, retry: str) -> bool:
-    call = (kept := engine.ledger.read(retry)) and engine.ledger.read(call_key(kept["decision"]))
-    return bool(call and call["status"] not in FINAL)
+    waiting, free = sort_out_request_ids(engine, (engine.ledger.read(note) or {}).get("ids", ()))
+    for task, keys in waiting.items():
+        engine.ledger.write(deferred_entry(task, keys))
+    Removal(engine.history).delete(LEDGER, [note, *free])
