@@ -19,11 +19,12 @@ from narrowgate.graph.engine.engine import Engine
 from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.rules import history
 from narrowgate.graph.rules.budgets import STEPS
+from narrowgate.graph.rules.labels import LABELS
 from narrowgate.graph.store.log_reader import LogReader
 
 _OUTCOME = "outcome"
 _KEY = "key:"
-_DATED = ("labels:", "vouched:")  # these only grow, and each item says when it came
+_DATED = (LABELS, "vouched:")  # these only grow, and each item says when it came
 
 
 def graph_as_of(engine: Engine, moment: int, revision: int | None = None) -> TenantGraph:

@@ -23,7 +23,7 @@ from narrowgate.graph.changes.profiles import RESUMES
 from narrowgate.graph.core.decide import AUTHORIZE
 from narrowgate.graph.engine.engine import Engine
 from narrowgate.graph.live.tenant import TenantGraph
-from narrowgate.graph.rules.history import counter_key, day_window, run_window
+from narrowgate.graph.rules.history import HISTORY, counter_key, day_window, run_window
 from narrowgate.graph.store.horizon import Horizon, tombstone_key
 from narrowgate.graph.store.log import Entry
 from narrowgate.graph.store.removal import Removal
@@ -179,7 +179,7 @@ class Leftovers:
         key = call_key(entry.id)
         went_ahead = entry.kind == AUTHORIZE and record["outcome"].startswith("allow")
         if went_ahead and key not in self._keys and (history := self._read(key).get("history")):
-            self._deferred[int(history.removeprefix("history:"))].append(key)
+            self._deferred[int(history.removeprefix(HISTORY))].append(key)
 
     def _is_stored(self, edge: int) -> bool:
         return bool(self._engine.history.edges([edge]))

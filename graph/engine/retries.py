@@ -11,6 +11,7 @@ from narrowgate.graph.base.values import Json, digest
 from narrowgate.graph.engine.answers import Answer
 from narrowgate.graph.engine.engine import Engine
 from narrowgate.graph.engine.hearsay import IS_HEARSAY
+from narrowgate.graph.rules.kinds import without_first_try
 from narrowgate.graph.store.log import read_entry
 
 Read = Callable[[str], Json | None]
@@ -48,7 +49,7 @@ class Attempt(NamedTuple):
         if entry is None:
             raise _outdated(kept["decision"], "is no longer in the log")
         record = entry.content()
-        fresh = decide(_without_first_try(engine.ledger.read, entry.id, record.get("ledger", {})))
+        fresh = decide(without_first_try(engine.ledger.read, entry.id, record.get("ledger", {})))
         edges = {edge.id: edge for edge in engine.history.edges(record["path"])}
         path = [edges[id] for id in record["path"] if id in edges]
         first = Decision(entry.id, entry.tenant, entry.at, record | (fresh.unlogged or {}), path, request)
@@ -72,20 +73,6 @@ class Attempt(NamedTuple):
     def _mark(self, engine: Engine) -> str:
         sender = None if IS_HEARSAY.get() else engine.actor  # a task's token may be renewed between tries
         return engine.graph.digest([sender, self.content])[:24]
-
-
-def _without_first_try(read: Read, decision_id: str, seen: Json) -> Read:
-    """Its own charges, key and labels must not count against it. What its run has done since must."""
-
-    def reading(key: str) -> Json | None:
-        if key.startswith("labels:"):
-            labels = read(key) or {}
-            return {
-                label: source for label, source in labels.items() if source.get("decision") != decision_id
-            }
-        return seen[key] if key in seen and not key.startswith("history:") else read(key)
-
-    return reading
 
 
 def _is_open(call: Json | None) -> bool:

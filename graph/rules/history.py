@@ -34,6 +34,7 @@ from narrowgate.graph.live.tenant import TenantGraph
 from narrowgate.graph.rights.permissions import argument
 from narrowgate.graph.rules.base import Kind, cannot_evaluate, default_reviewers, with_top_levels
 
+HISTORY = "history:"  # in the ledger, with the edge of an account
 _TOTAL = "total"
 _PAST_LIMIT = "cumulative_limit_exceeded"
 _AN_AMOUNT = f"the argument that it counts must be from 0 to {MAX_COUNTER}, with at most {MAX_SCALE} decimals"
@@ -132,7 +133,7 @@ class HistoryRules(Kind):
 
 
 def history_key(task: TaskNode) -> str:
-    return f"history:{task.root.account}"
+    return f"{HISTORY}{task.root.account}"
 
 
 def counter_key(policy_id: str, name: str, principal: str, window: str) -> str:

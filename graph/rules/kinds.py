@@ -1,9 +1,10 @@
 """Every kind of rule. A new one is a file in this folder, and its name in `KINDS`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 from narrowgate.graph.base.request import Request
+from narrowgate.graph.base.values import Json
 from narrowgate.graph.bundles.active import Bound, active_bundles, binding
 from narrowgate.graph.bundles.bundle import Bundle
 from narrowgate.graph.core.decide import call_of
@@ -15,8 +16,8 @@ from narrowgate.graph.rules.approvals import Approvals
 from narrowgate.graph.rules.budgets import Budgets
 from narrowgate.graph.rules.egress import Egress
 from narrowgate.graph.rules.facts import Facts
-from narrowgate.graph.rules.history import HistoryRules
-from narrowgate.graph.rules.labels import Labels
+from narrowgate.graph.rules.history import HISTORY, HistoryRules
+from narrowgate.graph.rules.labels import LABELS, Labels
 from narrowgate.graph.rules.predicates import Predicates
 from narrowgate.graph.rules.repeats import Repeats
 from narrowgate.graph.rules.table import ToolTable
@@ -47,6 +48,23 @@ def _reads(bundles: tuple[Bundle, ...], action: str) -> Reads:
     args, facts, ledger = zip(*each, strict=True)
     args_read, facts_read = (None if None in names else frozenset().union(*names) for names in (args, facts))
     return Reads(args_read, facts_read, any(ledger))
+
+
+def without_first_try(
+    read: Callable[[str], Json | None], decision_id: str, seen: Json
+) -> Callable[[str], Json | None]:
+    """The ledger for a request that is sent again. `seen` is what its first decision saw of it.
+
+    Its own charges, key and labels must not count against it. What its run has done since must.
+    """
+
+    def reading(key: str) -> Json | None:
+        if key.startswith(LABELS):
+            labels = (read(key) or {}).items()
+            return {label: source for label, source in labels if source.get("decision") != decision_id}
+        return seen[key] if key in seen and not key.startswith(HISTORY) else read(key)
+
+    return reading
 
 
 def permitted_tools(

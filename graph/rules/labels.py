@@ -25,6 +25,7 @@ from narrowgate.graph.rights.real_paths import REAL_PATHS, Disk
 from narrowgate.graph.rights.tools import Tool
 from narrowgate.graph.rules.base import Kind
 
+LABELS = "labels:"  # in the ledger, with the edge of a run or of a sealed handoff
 _CAUSES = {
     "runtime": "its runtime said so",
     "request": "its request quoted other text",
@@ -44,7 +45,7 @@ def labels_of(
         return {UNTRUSTED: {"by": "no_task"}} if graph.flow else {}
     labels: dict[str, LabelSource] = {}
     for space in reversed(task.spaces):
-        labels |= read(f"labels:{space}") or {}
+        labels |= read(f"{LABELS}{space}") or {}
     if graph.flow and task.run < graph.flow.since:
         labels.setdefault(UNTRUSTED, {"by": "before_flow"})
     return labels
@@ -53,7 +54,7 @@ def labels_of(
 def add_labels(ledger: Ledger, task: TaskNode, labels: Mapping[str, LabelSource]) -> None:
     """A sealed handoff keeps `untrusted` to itself. Every other label is the whole run's."""
     for label, source in labels.items():
-        key = f"labels:{task.spaces[-1] if label == UNTRUSTED else task.run}"
+        key = f"{LABELS}{task.spaces[-1] if label == UNTRUSTED else task.run}"
         if label not in ledger.get(key):
             ledger.put(key, ledger.get(key) | {label: source})
 
