@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from starlette.responses import Response
@@ -44,21 +45,20 @@ def answer_if_light(
         return None
     if not operation.may_prove_long:
         return answer_here()
-    deadline = time.thread_time() + LONG_CPU_SECONDS
-
-    def until_long(items: Iterable[Any], *_: object) -> Iterator[Any]:
-        for item in items:
-            if time.thread_time() >= deadline:
-                raise _ProvedLong
-            yield item
-
-    watched.by = until_long
+    watched.by = partial(_until, time.thread_time() + LONG_CPU_SECONDS)
     try:
         return answer_here()
     except _ProvedLong:
         return None
     finally:
         watched.by = None
+
+
+def _until(deadline: float, items: Iterable[Any], *_: object) -> Iterator[Any]:
+    for item in items:
+        if time.thread_time() >= deadline:
+            raise _ProvedLong
+        yield item
 
 
 class Job(NamedTuple):

@@ -1,4 +1,7 @@
-"""Long loops say how far they are, to whoever watches their thread. Unwatched, they pay nothing."""
+"""Long loops say how far they are, to whoever watches their thread. Unwatched, they pay nothing.
+
+A watcher may draw a bar, or raise to give the work up, so a counted loop must let any exception through.
+"""
 
 import threading
 from collections.abc import Callable, Iterable, Sized
