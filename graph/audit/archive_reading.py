@@ -47,9 +47,8 @@ class Archive:
             )
             return verification(found, self._revisions, self._records, Horizon(pruned=self._pruned))
         self._key = signing.public_key(store)
-        verifier = Verifier(store, checkpoint)
-        verifier.is_archive_verified, horizon = True, verifier.horizon
-        kept, chains = verifier.run(), Chains(self.tenant)
+        verifier = Verifier(store, checkpoint, with_archive=True)
+        horizon, kept, chains = verifier.horizon, verifier.run(), Chains(self.tenant)
         self._numbers = range(1, horizon.segment + 1)
         found = list(islice(self._problems(chains, checkpoint, horizon), limits.LISTED_FINDINGS + 1))
         left = verifier.streams()

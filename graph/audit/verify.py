@@ -47,12 +47,18 @@ class Verifier:
     """Holds one revision, one page of records, and one entry for each stream and day.
 
     Given the `progress` of an earlier one, it reads only what has come since.
+    `with_archive` says that the caller verifies the archive against the same checkpoint.
     """
 
     def __init__(
-        self, history: History, checkpoint: Checkpoint | None = None, resume: Json | None = None
+        self,
+        history: History,
+        checkpoint: Checkpoint | None = None,
+        resume: Json | None = None,
+        *,
+        with_archive: bool = False,
     ) -> None:
-        self._history, self._checkpoint = history, checkpoint
+        self._history, self._checkpoint, self._with_archive = history, checkpoint, with_archive
         self._revisions = RevisionReader(history)
         self.stored_horizon = self._read_horizon()
         self._marks = LogReader(history).marks()
@@ -69,7 +75,6 @@ class Verifier:
         self._records = 0
         self._recorded = Horizon.of(self._resume["horizon"] if self._resume else None)
         self._early_cuts: Cuts = {}
-        self.is_archive_verified = False  # against the same checkpoint
 
     def run(self) -> Verification:
         found = list(islice(self._problems(), limits.LISTED_FINDINGS + 1))
@@ -197,7 +202,7 @@ class Verifier:
     def _archived_since(self, checkpoint: Checkpoint) -> Iterator[Problem]:
         """Only the archive can bear out a checkpoint of a revision that it holds."""
         horizon = self.horizon
-        if checkpoint.revision < horizon.revision and not self.is_archive_verified:
+        if checkpoint.revision < horizon.revision and not self._with_archive:
             command = "`narrowgate audit verify ARCHIVE --db URL --checkpoint FILE`"
             yield "checkpoint", f"its revision went to the archive in {horizon.folder}; run {command}"
         elif checkpoint.revision == horizon.revision and checkpoint.hash != horizon.hash:
