@@ -13,9 +13,10 @@ from narrowgate.graph.base.names import argument_steps
 from narrowgate.graph.base.values import Json, exact, identity, to_json
 from narrowgate.graph.base.work import Work
 from narrowgate.graph.narrowing.resources import fresh_letter
-from narrowgate.graph.rights.constraints import Constraint
-from narrowgate.graph.rights.operators import MOST_MIXED_SHAPES, OPERATORS, Complete, Operator, Samples
+from narrowgate.graph.rights.constraints import OPERATORS, Constraint
+from narrowgate.graph.rights.operators import Complete, Operator, Samples
 from narrowgate.graph.rights.permissions import Permission
+from narrowgate.graph.rights.text_operators import MOST_MIXED_SHAPES
 
 
 def find_arguments(

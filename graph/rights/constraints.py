@@ -13,10 +13,12 @@ from narrowgate.graph.base.work import spend
 from narrowgate.graph.rights import placeholders
 from narrowgate.graph.rights.compiled import compiled_once
 from narrowgate.graph.rights.operators import (
-    OPERATORS,
     Choice,
     Complete,
     Equals,
+    MaxLength,
+    NoneOf,
+    OneOf,
     Operator,
     Range,
     Test,
@@ -24,6 +26,7 @@ from narrowgate.graph.rights.operators import (
     between,
 )
 from narrowgate.graph.rights.placeholders import SWITCH
+from narrowgate.graph.rights.text_operators import Cidr, Command, EmailDomain, Glob, PathUnder, UrlUnder
 
 _FLAGS = frozenset(["optional", SWITCH])
 
@@ -77,6 +80,14 @@ class Absent(Operator):
 
     def describe(self) -> str:
         return "left out"
+
+
+# In the order in which a constraint is worded.
+_ON_VALUES = (Equals, Range, MaxLength, OneOf, NoneOf)
+_ON_TEXT = (Glob, PathUnder, UrlUnder, EmailDomain, Cidr, Command)
+OPERATORS: dict[str, type[Operator]] = {
+    key: kind for kind in (*_ON_VALUES, *_ON_TEXT, Each, Absent) for key in kind.keys
+}
 
 
 def parse_constraint(written: object) -> Json:

@@ -3,8 +3,7 @@
 import pytest
 
 from narrowgate import Gate, InvalidInput, Refused
-from narrowgate.graph.rights.constraints import constraint_schema, parse_constraint
-from narrowgate.graph.rights.operators import OPERATORS
+from narrowgate.graph.rights.constraints import OPERATORS, constraint_schema, parse_constraint
 
 
 def hand_on(parent, child):
