@@ -6,6 +6,7 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 from joserfc.jwk import OctKey, RSAKey
@@ -279,13 +280,23 @@ def test_failed_sign_ins_slow_their_address_and_lock_nobody_out(site, gate, monk
         back = site.come_back(tenant, "mia") | {"code": "made-up"}
         return site.second.post("/console/sign-in/finish", json=back, **options).status_code
 
+    releases = []
+
+    class Turns(asyncio.Semaphore):
+        def __init__(self, count):
+            super().__init__(count)
+            releases.append(partial(asyncio.get_running_loop().call_soon_threadsafe, self.release))
+
+    monkeypatch.setattr(asyncio, "Semaphore", Turns)
     monkeypatch.setattr(limits, "SIGN_INS_AT_ONCE", 1)
     monkeypatch.setattr(limits, "FAILED_SIGN_IN_SECONDS", 3600)
     with site.tenant() as flooded:
         assert made_up(flooded) == 401
         with pytest.raises(httpx.ReadTimeout):
             made_up(flooded, timeout=0.3)
-    assert [site.finish(site.come_back(gate, "mia")).status_code for _ in range(2)] == [200] * 2
+        assert [site.finish(site.come_back(gate, "mia")).status_code for _ in range(2)] == [200] * 2
+        releases[0]()  # as the hour's end would; the abandoned try must not take the turn for another hour
+        assert site.finish(site.come_back(flooded, "mia")).status_code == 200
 
     monkeypatch.setattr(limits, "FAILED_SIGN_IN_SECONDS", 0.1)
     assert [made_up(gate) for _ in range(3)] == [401] * 3
