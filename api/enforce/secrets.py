@@ -42,7 +42,8 @@ def is_word(secret: str) -> bool:
 
 def secret_pattern(secret: str) -> re.Pattern[str]:
     """Its first group is the text that leads up to the secret, and is no part of it."""
-    forms = "|".join(map(re.escape, dict.fromkeys([json.dumps(secret)[1:-1], secret])))
+    in_json = json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]
+    forms = "|".join(map(re.escape, dict.fromkeys([*in_json, secret])))
     if re.fullmatch(DEFAULT_PASSWORDS, secret, re.IGNORECASE):
         return re.compile(rf"({_AS_A_PASSWORD}|:(?=(?:{forms})@))(?:{forms}){_WORD_END}")
     if is_word(secret):

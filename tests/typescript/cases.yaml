@@ -74,6 +74,10 @@ a credential is handed over, and kept out of results and errors:
      error: Withheld, reason: secret_in_output, logged: [succeeded, refused]}
   - {call: with_secret, secret: *token, does: throw secret, error: NarrowgateError, logged: [failed]}
   - {call: with_secret, secret: pass, returns: passenger, result: passenger, logged: [succeeded]}
+a secret is found however JSON spells it:
+  - &spelled {call: with_secret, secret: 'pä"ss-123456', does: return secret,
+              error: Withheld, reason: secret_in_output, logged: [succeeded, refused]}
+  - {<<: *spelled, does: "", returns: '{"token": "p\u00e4\"ss-123456"}'}
 a password that is a common word counts only as a password:
   - &common {call: with_secret, secret: postgres, returns: "user: postgres", result: "user: postgres",
              logged: [succeeded]}

@@ -3,6 +3,7 @@ import { stringify } from "lossless-json";
 import { defaultPasswords, limits } from "./generated/constants.js";
 import { isLarge } from "./json.js";
 
+// As in api/enforce/secrets.py. tests/typescript/test_secrets.py holds the two together.
 const LONGEST_WORD = 16;
 const DEFAULT_PASSWORD = new RegExp(`^(?:${defaultPasswords})$`, "i");
 const AS_A_PASSWORD = String.raw`(?:pass(?:word|wd)?|pwd|secret|token|key|bearer)(?:[\\"']*\s?[=:]\s?| is | )[\\"']*`;
@@ -37,14 +38,21 @@ function readable(value: unknown): unknown {
 export function shows(text: string, secret: string): boolean {
   if (DEFAULT_PASSWORD.test(secret)) {
     const found = text.matchAll(
-      new RegExp(`(?:${AS_A_PASSWORD}|:(?=${secret}@))(${secret})${WORD_END}`, "giu"),
+      new RegExp(`(?:${AS_A_PASSWORD}|:(?=${secret}@))(?=(${secret})${WORD_END})`, "giu"),
     );
     return [...found].some(([, word]) => word === secret);
   }
-  if (secret.length <= LONGEST_WORD && /^(\p{L}+|\p{N}+)$/u.test(secret)) {
-    return new RegExp(WORD_START + secret + WORD_END, "u").test(text);
+  const inJson = JSON.stringify(secret).slice(1, -1);
+  const inAscii = inJson.replace(
+    /[^ -~]/g,
+    (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+  if ([...secret].length <= LONGEST_WORD && /^(\p{L}+|\p{N}+)$/u.test(secret)) {
+    return new RegExp(`${WORD_START}(?:${secret}|${inAscii.replaceAll("\\", "\\\\")})${WORD_END}`, "u").test(
+      text,
+    );
   }
-  return text.includes(secret) || text.includes(JSON.stringify(secret).slice(1, -1));
+  return [secret, inJson, inAscii].some((form) => text.includes(form));
 }
 
 /** JSON that vouches for just what the result does, and holds nothing else of it. */
