@@ -29,13 +29,20 @@ def path_of(name: str) -> str:
     return name.partition(":")[2]
 
 
-def paths_in(args: Json, name: str) -> Iterator[tuple[str, str]]:
-    """Each absolute path in an argument, at any depth of lists: as it is compared, and as it was given."""
+def _values_in(args: Json, name: str) -> Iterator[Any]:
+    """Those of an argument, at any depth of lists."""
     values = [argument(args, name)]
     for value in values:
         if type(value) is list:
             values += value
-        elif folder := folder_of(value):
+        else:
+            yield value
+
+
+def paths_in(args: Json, name: str) -> Iterator[tuple[str, str]]:
+    """Each absolute path in an argument: as it is compared, and as it was given."""
+    for value in _values_in(args, name):
+        if folder := folder_of(value):
             yield folder.removesuffix("/") or "/", value
 
 
@@ -44,11 +51,8 @@ def lines_in(args: Json, name: str, folder_argument: str | None) -> Iterator[Lin
     folder = argument(args, folder_argument) if folder_argument else None
     if folder is not None and type(folder) is not str:
         raise InvalidInput(f"the argument {folder_argument} must be a folder's path")
-    values = [argument(args, name)]
-    for value in values:
-        if type(value) is list:
-            values += value
-        elif type(value) is str:
+    for value in _values_in(args, name):
+        if type(value) is str:
             spend(32 + len(value) // 16)
             line = read_line(value)
             spend(len(line.files))
