@@ -21,8 +21,9 @@ from narrowgate.graph.base import limits
 from narrowgate.graph.base.decision import Decision
 from narrowgate.graph.base.errors import InvalidInput, quoted
 from narrowgate.graph.base.names import parse_action
+from narrowgate.graph.base.prose import listing
 from narrowgate.graph.base.values import Json, exact_number, identity, once_each, parse_object
-from narrowgate.graph.warrants.format import PROOF_HEADER, SCHEME
+from narrowgate.graph.warrants.format import INVALID_PROOF, PROOF_HEADER, SCHEME
 from narrowgate.graph.warrants.verifier import Verifier
 
 
@@ -34,13 +35,15 @@ def require_warrant(
     The call's arguments are the request's path parameters, query and JSON body together, each as the
     route's own types read it.
     """
+    if not isinstance(verifier, Verifier):
+        raise InvalidInput("require_warrant takes a Verifier, and then the tool's name")
     action = parse_action(action)
 
     async def decide(request: Request) -> Decision:
         scheme, _, warrant = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != SCHEME.lower():
             raise _error(401, "invalid_warrant", f"send Authorization: {SCHEME} ..., and {PROOF_HEADER}")
-        args, proof = await _arguments(request), request.headers.get(PROOF_HEADER)
+        (sent, args), proof = await _arguments(request), request.headers.get(PROOF_HEADER)
         decision = await run_in_threadpool(
             verifier.check, warrant.strip(), action, args, proof=proof, facts=facts
         )
@@ -48,7 +51,15 @@ def require_warrant(
             return decision
         # A decision names its subject only once the warrant and the proof have held.
         status = 403 if decision.subject else _STATUS.get(decision.reason, 401)
-        raise _error(status, decision.reason, decision.message)
+        message = decision.message
+        # The holder cannot see the route's types, which may have changed what it sent and proved.
+        if (
+            proof
+            and decision.reason == INVALID_PROOF
+            and (changed := [n for n in sent if sent[n] != args[n]])
+        ):
+            message += f"; prove {listing(changed, spell=quoted)} as read by the route's types, not as sent"
+        raise _error(status, decision.reason, message)
 
     return decide
 
@@ -57,7 +68,8 @@ _STATUS = {"invalid_request": 400, "too_many_proofs": 503, "internal_error": 503
 _is_json = re.compile(r"application/(?:[\w.-]+\+)?json\s*(?:;|$)", re.I).match
 
 
-async def _arguments(request: Request) -> Json:
+async def _arguments(request: Request) -> tuple[Json, Json]:
+    """As they were sent, and as the route reads them."""
     try:
         body, query = await _body(request), request.query_params
         asked = {name: values[0] if len(values := query.getlist(name)) == 1 else values for name in query}
@@ -76,8 +88,7 @@ async def _arguments(request: Request) -> Json:
     for name in asked.keys() - in_query.keys() if route.body_field else ():
         raise _error(400, "invalid_request", f"the route takes no {quoted(name)} in its query")
     read = _fields_of(route.body_field.validate(deepcopy(body))[0]) if route.body_field else {}
-    found: Json = _as_read(given, read | request.path_params | in_path | in_query)
-    return found
+    return given, _as_read(given, read | request.path_params | in_path | in_query)
 
 
 async def _body(request: Request) -> Json:

@@ -1,5 +1,6 @@
 """Deciding a call from a warrant and a proof, with no store and no network."""
 
+import inspect
 import secrets
 import threading
 from collections.abc import Callable, Mapping
@@ -68,10 +69,10 @@ class Verifier:
         """`jwks` is the tenant's key set. If it joins those of several, `tenant` can hold it to one.
 
         `first_use(name, seconds)` lets several workers share what they have seen: it must remember the
-        name for that long, and be true only the first time.
+        name for that long, and return True only the first time, and else False or None.
         """
-        if first_use is not None and not callable(first_use):
-            raise InvalidInput("first_use is a function of a name and a number of seconds")
+        if first_use is not None and (not callable(first_use) or inspect.iscoroutinefunction(first_use)):
+            raise InvalidInput("first_use is a function of a name and a number of seconds, and is not async")
         self._audience = parse_label(audience)
         self._tenant = None if tenant is None else parse_tenant(tenant)
         self._now, self._seen, self._first_use = reader_of(clock), SeenProofs(), first_use
@@ -126,8 +127,18 @@ class Verifier:
 
     def _use_up(self, name: str, end: int, now: int) -> None:
         seconds = (end + _SKEW - now) // times.SECOND + 1  # another worker's clock may be behind
-        if not self._seen.is_new(name, end, now) or (self._first_use and not self._first_use(name, seconds)):
+        if not (self._seen.is_new(name, end, now) and self._is_new_elsewhere(name, seconds)):
             raise Refused("replayed_proof", "the proof has been used; make one for each call")
+
+    def _is_new_elsewhere(self, name: str, seconds: int) -> bool:
+        answer = self._first_use is None or self._first_use(name, seconds)
+        if answer is None or isinstance(answer, int):
+            return bool(answer)
+        # A coroutine, a future or a pipeline is true, whatever it would have come to.
+        if inspect.iscoroutine(answer):
+            answer.close()
+        message = f"first_use gave a {type(answer).__name__}, not true or false; it must not be async"
+        raise Refused("internal_error", message)
 
 
 def _decide(chain: Chain, request: Request, now: int) -> Decision:

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, FastAPI, Query, Request
 from fastapi.testclient import TestClient
 from pydantic import BaseModel, Field
 
-from narrowgate import Decision
+from narrowgate import Decision, InvalidInput
 from narrowgate.api.adapters.fastapi import require_warrant
 from narrowgate.graph.base import limits
 
@@ -161,3 +161,20 @@ def test_a_body_is_json_and_within_the_limit(post):
     assert post("/raw", args, {"content-type": "application/x-www-form-urlencoded"}, json=args) == 415
     assert post("/raw", args, content=b"{}") == 415
     assert post("/raw", args, json="x" * limits.BODY_BYTES) == 413
+
+
+def test_a_holder_is_told_which_argument_the_route_reads_otherwise(desk):
+    app, sent = FastAPI(), {"order_id": 900, "amount": "40.5"}
+
+    @app.post("/", dependencies=[Depends(require_warrant(desk.verifier, "refund"))])
+    def refund(refund: Refund): ...
+
+    with TestClient(app) as client:
+        answer = client.post("/", json=sent, headers=desk.key.headers(desk.issue(), "refund", sent))
+    assert answer.status_code == 401
+    assert "; prove 'amount' as read by the route's types" in answer.json()["detail"]["message"]
+
+
+def test_a_gate_is_no_verifier(desk):
+    with pytest.raises(InvalidInput, match="takes a Verifier"):
+        require_warrant(desk.gate, "refund")

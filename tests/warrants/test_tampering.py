@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import jwt
 import pytest
@@ -206,6 +206,18 @@ def test_workers_can_share_what_they_have_seen(desk):
     reasons = [worker.check(warrant, "refund", REFUND, proof=proof).reason for worker in workers]
     assert reasons == ["internal_error", "granted", "replayed_proof"]
     assert min(seen.values()) >= limits.PROOF_SECONDS
+
+
+def test_an_answer_that_is_yet_to_come_is_no_first_use(desk):
+    async def seen_before(name, seconds):
+        return False
+
+    with pytest.raises(InvalidInput, match="not async"):
+        desk.new_verifier(first_use=seen_before)
+    for first_use in (lambda *given: seen_before(*given), lambda *_: Future()):
+        desk.verifier = desk.new_verifier(first_use=first_use)
+        decision = desk.check(desk.issue())
+        assert decision.reason == "internal_error" and "must not be async" in decision.message
 
 
 def test_a_full_memory_denies_until_proofs_go_stale(desk, monkeypatch):
