@@ -208,6 +208,10 @@ def unsampled(text: str) -> str:
 
 
 def without_placeholders(pattern: str) -> str:
+    """Refuses a shell's or JavaScript's spelling, with which a ban would cover nothing that is meant."""
+    for placeholder in (USER, PRINCIPAL):
+        if f"${placeholder}" in pattern:
+            raise InvalidInput(f"{quoted(pattern)} has ${placeholder}; write {placeholder}, with no $")
     return _IN_PATTERN.sub(lambda match: match[0] if match[0] in ("{{", "}}") else "x", pattern)
 
 

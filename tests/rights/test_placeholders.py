@@ -248,9 +248,8 @@ def test_a_service_keeps_what_does_not_rest_on_user():
 def test_a_misspelt_placeholder_is_refused(text):
     with pytest.raises(InvalidInput, match=r"is not a placeholder; write \{user\} or \{principal\}"):
         gate_with({"args": {"x": {"each": {"none_of": [text]}}}})
-    if text[0] != "$":
-        with pytest.raises(InvalidInput, match=r"reserved for \{user\} and \{principal\}"):
-            gate_with({"resources": f"mailbox:{text}"})
+    with pytest.raises(InvalidInput, match=r"reserved for \{user\} and|write \{user\}, with no \$"):
+        gate_with({"resources": f"mailbox:{text}"})
 
 
 @pytest.mark.parametrize(
