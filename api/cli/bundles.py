@@ -7,7 +7,7 @@ import typer
 
 from narrowgate.api.cli.common import NO, OK, Reply, Store, command, group
 from narrowgate.api.cli.output import table
-from narrowgate.api.cli.tenants import AllTenants, DryRun, SomeTenants, chosen, reply_for_each
+from narrowgate.api.cli.tenants import AllTenants, DryRun, SomeTenants, chosen, parted, reply_for_each
 from narrowgate.api.gate import Gate
 from narrowgate.api.gate.analysis import preview_bundle
 from narrowgate.api.gate.tenants import Tenants
@@ -66,6 +66,7 @@ def activate(
     """Put a bundle in force, in place of any other version of it."""
     if (names := chosen(store, some, every)) is not None:
         with Tenants(store.url, create=False) as tenants:
+            names = parted(names, tenants)
             if dry_run:
                 return reply_for_each(tenants.preview_bundle(path, names))
             return reply_for_each(tenants.activate(path, names), lambda version: _activated(version).text)

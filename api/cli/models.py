@@ -1,5 +1,6 @@
 """load and unload."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any
@@ -7,16 +8,18 @@ from typing import Annotated, Any
 import typer
 
 from narrowgate.api.cli.common import NO, OK, Reply, Store, command
-from narrowgate.api.cli.tenants import AllTenants, DryRun, SomeTenants, chosen, reply_for_each
+from narrowgate.api.cli.tenants import AllTenants, DryRun, SomeTenants, chosen, parted, reply_for_each
 from narrowgate.api.gate import Gate
 from narrowgate.api.gate.stores import stored_tenants
 from narrowgate.api.gate.tenants import Tenants
-from narrowgate.graph.base.errors import Fault, InvalidInput, Unavailable
+from narrowgate.graph.base.errors import Fault, InvalidInput, Unavailable, quoted
 from narrowgate.graph.base.names import parse_tenant
 from narrowgate.graph.base.prose import listing
 from narrowgate.graph.changes.loading import LoadReport
 from narrowgate.loaders.documents import Document, read_document
 from narrowgate.loaders.model import is_shared, read_shared_model
+
+_LOADING_CREATES = re.compile(r"; `narrowgate load FILE` .*")
 
 
 @command("load", model=False)
@@ -27,26 +30,44 @@ def load(
     dry_run: DryRun = False,
     some: SomeTenants = None,
     every: AllTenants = False,
-    create: Annotated[bool, typer.Option("--create", help="Make those of --tenants that are new.")] = False,
+    create: Annotated[
+        bool, typer.Option("--create", help="With a model for many tenants, make those that are new.")
+    ] = False,
 ) -> Reply:
     """Apply a model file, all or nothing. Creates the store if need be."""
     document: Any = read_document(file)  # once, as it may be large, or a pipe
     if (names := chosen(store, some, every)) is not None:
         document = read_shared_model(document)  # first, so that a bad file leaves no empty store behind
+        if not create:
+            _tenants_already_in(store)
         with Tenants(store.url, create=create and not dry_run) as tenants:
             change = tenants.preview if dry_run else tenants.load
-            return reply_for_each(change(document, names, name=name, create=create))
-    if create:
-        raise InvalidInput("--create goes with --tenants")
-    if is_shared(document) and store.named_tenant is None:
+            return reply_for_each(change(document, parted(names, tenants), name=name, create=create))
+    if not is_shared(document):
+        if create:
+            raise InvalidInput('--create goes with a model for many tenants, which has `tenant: "*"`')
+    elif (tenant := store.named_tenant) is None:
         message = "the model is for any tenant; choose with --tenant, --tenants or --all-tenants"
         raise document.error([Fault(message, ("tenant",))])
+    elif not create and tenant not in _tenants_already_in(store):
+        advice = "--create makes it, and --tenants takes several"
+        raise InvalidInput(f"the store has no tenant {quoted(tenant)}; {advice}")
     if dry_run:
         with Gate(store.url, _tenant_for(document, store), create=False) as gate:
             diff = gate.preview(document, name)
         return Reply(diff.to_dict(), str(diff), OK if diff.is_safe else NO)
     report = load_model(store, document, name)
     return Reply(report.to_dict(), str(report))
+
+
+def _tenants_already_in(store: Store) -> list[str]:
+    try:
+        return stored_tenants(store.url)
+    except Unavailable as error:  # whose advice may be to load, which is what was tried
+        if not _LOADING_CREATES.search(str(error)):
+            raise
+        advice = "; to make one, name its first tenants with --tenants, and add --create"
+        raise Unavailable(_LOADING_CREATES.sub(advice, str(error))) from None
 
 
 def load_model(store: Store, document: Any, name: str | None = None) -> LoadReport:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from narrowgate.api.cli.common import FAULT, NO, OK, Reply, Store, error_data
-from narrowgate.api.gate.tenants import Reports
+from narrowgate.api.gate.tenants import Reports, Tenants, names_in
 from narrowgate.graph.analysis.results import Diff
 from narrowgate.graph.base.errors import InvalidInput
 from narrowgate.graph.base.prose import listing
@@ -29,6 +29,12 @@ def chosen(store: Store, some: list[str] | None, every: bool) -> list[str] | Non
     if (some is not None) + every + (store.tenant is not None) + (store.model is not None) > 1:
         raise InvalidInput("give only one of --tenant, --tenants, --all-tenants and --model")
     return ["*"] if every else some
+
+
+def parted(texts: list[str], tenants: Tenants) -> list[str]:
+    """Each --tenants may hold several names."""
+    stored = set(tenants.names())
+    return [name for text in texts for name in names_in(text, stored)]
 
 
 def reply_for_each(reports: Reports[Any], text: Callable[[Any], str] = str) -> Reply:

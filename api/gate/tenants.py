@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import dataclass
@@ -205,7 +205,7 @@ class Tenants(GuardCalls):
 
     def _chosen(self, tenants: Names) -> list[str]:
         stored, chosen = set(self.names()), list[str]()
-        for text in _parts(tenants, stored):
+        for text in map(parse_label, _listed(tenants, stored)):
             if text in stored or set(text).isdisjoint("*?["):
                 chosen.append(parse_tenant(text))
             elif matched := [name for name in stored if fnmatchcase(name, text.removeprefix("tenant:"))]:
@@ -217,13 +217,16 @@ class Tenants(GuardCalls):
         return sorted(set(chosen))
 
 
-def _parts(tenants: Names, stored: set[str]) -> Iterator[str]:
+def _listed(tenants: Names, stored: Container[str]) -> Iterable[str]:
+    """An item of a list is one name, even "Acme, Inc."."""
+    if isinstance(tenants, str):
+        return names_in(tenants, stored)
+    return tenants if isinstance(tenants, Iterable) else [tenants]
+
+
+def names_in(text: str, stored: Container[str]) -> list[str]:
     """A comma or a line's end parts two names, unless a tenant has that very name."""
-    for text in tenants if isinstance(tenants, Iterable) and not isinstance(tenants, str) else [tenants]:
-        if isinstance(text, str) and text not in stored:
-            yield from map(parse_label, filter(None, map(str.strip, re.split(r"[,\n]", text))))
-        else:
-            yield parse_label(text)
+    return [text] if text in stored else list(filter(None, map(str.strip, re.split(r"[,\n]", text))))
 
 
 def _made_by(make: Callable[[str], Any], name: str) -> Any:

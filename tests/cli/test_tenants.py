@@ -46,6 +46,23 @@ def test_it_must_be_clear_which_tenants_are_meant(three, options, message):
     assert ran.code == 2 and message in ran.err
 
 
+@pytest.mark.parametrize("slip", ["eu-3", "eu-1,eu-2"])
+def test_a_slip_in_one_tenant_makes_none(three, slip):
+    ran = three(f"load mail.yaml --tenant {slip}")
+    assert ran.code == 2 and "--create makes it" in ran.err
+    assert "tenants: 3;" in three("load mail.yaml --all-tenants").out
+    assert three(f"load mail.yaml --tenant {slip} --create").code == 0
+    assert "tenants: 4;" in three("load mail.yaml --all-tenants").out
+
+
+@pytest.mark.parametrize("options", ["--tenant a", "--tenants a,b", "--all-tenants"])
+def test_with_no_store_the_advice_is_not_what_was_just_tried(run, options):
+    Path("mail.yaml").write_text(MODEL)
+    ran = run(f"load mail.yaml {options}")
+    assert ran.code == 2 and "add --create" in ran.err and "load FILE" not in ran.err
+    assert not Path("narrowgate.db").exists()
+
+
 def test_a_bad_file_leaves_no_store(run):
     Path("mail.yaml").write_text(MODEL.replace("{user}", "{usr}"))
     ran = run("load mail.yaml --tenants a,b --create")

@@ -185,6 +185,8 @@ def test_a_failure_in_one_tenant_leaves_the_others_done(tenants):
         (["acm?", "[gh]lobex"], ["acme", "globex"]),
         ("tenant:g*", ["globex"]),
         (["a, [b]"], ["a, [b]"]),
+        ("a, [b]", ["a, [b]"]),
+        (["Acme, Inc."], ["Acme, Inc."]),
     ],
 )
 def test_no_list_or_glob_is_taken_for_a_new_tenant(tmp_path, names, meant):
