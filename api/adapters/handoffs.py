@@ -12,6 +12,7 @@ from narrowgate.api.enforce.calls import AnyGate
 from narrowgate.api.enforce.guard import Acting
 from narrowgate.api.enforce.plain import as_json
 from narrowgate.api.enforce.waiting import Blocking
+from narrowgate.graph.base.caller import FORBIDDEN
 from narrowgate.graph.base.errors import InvalidInput, Refused, Unavailable
 from narrowgate.graph.base.names import parse_name
 from narrowgate.graph.base.task import Duration, Scope, Task
@@ -161,7 +162,12 @@ class Handoff:
         """From the subject's task up to the root. It is empty if the task is someone else's."""
         chain, name = [], acting.task
         while name:
-            chain.append(await wait.call(self.gate.task, name))
+            try:
+                chain.append(await wait.call(self.gate.task, name))
+            except Refused as refusal:
+                if refusal.reason != FORBIDDEN:
+                    raise
+                raise Refused(FORBIDDEN, f"a handoff needs a runtime key: {refusal.message}") from None
             name = chain[-1].parent
         return chain if chain and chain[0].agent == acting.subject else []
 

@@ -38,6 +38,10 @@ def _own_tenant(token: str, otherwise: str) -> str:
         return otherwise
 
 
+def _is_seconds(value: object) -> bool:
+    return isinstance(value, int | float) and value > 0
+
+
 class _Remote(Operations, GuardCalls):
     _transport: str  # the name of httpx's class
 
@@ -82,6 +86,8 @@ class _Remote(Operations, GuardCalls):
             raise InvalidInput("expected a server's URL, such as http://127.0.0.1:8700")
         if type(retries) is not int or retries < 0:
             raise InvalidInput("retries is a whole number, at least 0")
+        if not (timeout is None or isinstance(timeout, httpx.Timeout | tuple) or _is_seconds(timeout)):
+            raise InvalidInput("timeout is a number of seconds above 0")
         self._token, self._url, self._retries = token, base, retries
         self._tenant = None if tenant is None else parse_tenant(tenant)
         if self._tenant is not None and self._tenant != _own_tenant(token, self._tenant):

@@ -4,11 +4,11 @@ import importlib
 
 import pytest
 
-from narrowgate import Client, Gate
+from narrowgate import Client, Gate, Refused
 from tests.adapters import mailroom
 from tests.adapters.desk import Script
 from tests.adapters.frameworks import LIBRARIES
-from tests.adapters.mailroom import ASKED, BOB, CAROL, EVE, FIND, READ, send, start
+from tests.adapters.mailroom import ASKED, BOB, CAROL, EVE, FIND, READ, READER, send, start
 from tests.adapters.test_flow import Office
 from tests.http.servers import serving
 
@@ -42,3 +42,14 @@ def test_what_it_says_of_a_history_can_only_add_a_label(served):
             agent.note_history(task, **told_by_agent)
         gate.note_history(task, **told_by_runtime)
         assert gate.task(task).labels == {"untrusted"}
+
+
+def test_a_handoff_says_that_it_needs_a_key(served):
+    pytest.importorskip("pydantic_ai")
+    gate, url = served
+    task = start(gate)
+    with Client(url, gate.issue_token(task)) as agent:
+        office = Office(importlib.import_module("tests.adapters.drivers.pydantic_ai"), None, agent)
+        reader = office.agent(Script(READ), READER)
+        with pytest.raises(Refused, match="a handoff needs a runtime key"):
+            office.chat(task, Script(READ), below=reader, scope="read_inbox")

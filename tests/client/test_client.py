@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from narrowgate import AsyncClient, Client, Unavailable
+from narrowgate import AsyncClient, Client, InvalidInput, Unavailable
 from narrowgate.api.enforce import ToolCall, aenforce, arun_plan, asurvivors
 from narrowgate.api.wire import NONCE
 from narrowgate.api.wire.operation import OPERATIONS
@@ -146,3 +146,9 @@ def test_every_way_to_wait_for_a_call_works(server, runtime):
     client = AsyncClient(server.url, runtime)
     assert asyncio.run(refund(client, 40))
     assert asyncio.run(run()) == [True] * 7 + [False]
+
+
+@pytest.mark.parametrize("timeout", ["30s", 0, -1, float("nan")])
+def test_a_timeout_is_a_number_of_seconds(timeout):
+    with pytest.raises(InvalidInput, match="timeout is a number of seconds"):
+        Client("http://127.0.0.1:8700", "key", timeout=timeout)

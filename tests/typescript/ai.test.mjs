@@ -344,6 +344,8 @@ for (const [name, generate] of Object.entries({ generateText, streamText: stream
       await run(who, settings, await answer(paused), agent);
       assert.deepEqual(ran, [pay(400).refund]);
       assert.match(told(model).at(-1), /^Denied \(unvouched_target\)/);
+      const tools = { pass: handoff({ to: "agent:billing", scope: "refund" }, settings) };
+      await assert.rejects(run(who, { model, tools }, undefined, agent), /a handoff needs a runtime key/);
     });
 
     test("a gate that is lost stops the run", async () => {

@@ -322,3 +322,18 @@ test("no error or printed object shows a key, a credential or a fact", async () 
   const printed = inspect([errors, gate], { depth: null, showHidden: true });
   assert.ok(!printed.includes(secret) && !printed.includes(key));
 });
+
+test("a task stands for its id, and a call of another shape says what it takes", async () => {
+  const terms = { principal: "user:alice", agent: "agent:desk", scope: "*" };
+  const task = await gate.startTask(terms);
+  const who = { subject: "agent:desk", task };
+  assert.equal(await gate.check(refund(who, 40), (decision) => decision.task), task.id);
+  assert.ok((await gate.tools(who)).includes("refund"));
+  assert.equal((await gate.startTask({ ...terms, continues: task })).state, "live");
+  for (const name of ["task", "tools", "closeTask", "issueToken"]) {
+    await assert.rejects(gate[name](task.id), { name: "InvalidInput", message: /one object of fields/ });
+  }
+  assert.throws(() => gate.acting(who), InvalidInput);
+  assert.throws(() => new Client(url, key, { timeout: "3" }), InvalidInput);
+  await assert.rejects(gate.wait({ approval_id: "apr-1", timeout: "5m" }), /number of seconds/);
+});

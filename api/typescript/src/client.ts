@@ -33,6 +33,8 @@ export class Client {
     if (typeof subject !== "string" || Object.keys(rest).length > 0 || (task && typeof id !== "string")) {
       throw new InvalidInput("acting takes { subject, task, facts, trace_id }; a task is an id, or awaited");
     }
+    if (typeof work !== "function")
+      throw new InvalidInput("acting takes who acts, and then a function to run");
     return actAs({ service: this.#service, subject, task: id, facts, trace_id }, work);
   }
 
@@ -128,7 +130,7 @@ export class Client {
   }
 
   async tasks(query: Query<"/v1/tasks"> = {}): Promise<Task[]> {
-    return (await this.#service.get("/v1/tasks", { ...query, ...WHOLE })).items;
+    return (await this.#service.get("/v1/tasks", query, WHOLE)).items;
   }
 
   async issueToken(terms: Body<"/v1/tokens">): Promise<string> {
@@ -144,7 +146,7 @@ export class Client {
   }
 
   async bundles(query: Query<"/v1/bundles"> = {}) {
-    return (await this.#service.get("/v1/bundles", { ...query, ...WHOLE })).items;
+    return (await this.#service.get("/v1/bundles", query, WHOLE)).items;
   }
 
   approval(query: Query<"/v1/approvals/show">): Promise<Approval> {
@@ -152,7 +154,7 @@ export class Client {
   }
 
   async approvals(query: Query<"/v1/approvals"> = {}): Promise<Approval[]> {
-    return (await this.#service.get("/v1/approvals", { ...query, ...WHOLE })).items;
+    return (await this.#service.get("/v1/approvals", query, WHOLE)).items;
   }
 
   /** It takes a reviewer's key, which says who answers. */
@@ -162,6 +164,8 @@ export class Client {
 
   /** Until the approval is no longer pending, or for `timeout` seconds. Then make the call again. */
   async wait({ approval_id, timeout = Infinity }: { approval_id: string; timeout?: number }): Promise<void> {
+    if (typeof timeout !== "number" || !(timeout >= 0))
+      throw new InvalidInput("timeout is a number of seconds");
     const end = performance.now() + timeout * 1000;
     for (;;) {
       const heldSeconds = Math.max(0, Math.min((end - performance.now()) / 1000, limits.HOLD_SECONDS));
@@ -181,7 +185,7 @@ export class Client {
 }
 
 export async function toolsOf(service: Service, query: Query<"/v1/tools">): Promise<string[]> {
-  return (await service.get("/v1/tools", { ...query, ...WHOLE })).items;
+  return (await service.get("/v1/tools", query, WHOLE)).items;
 }
 
 /** Not async: without its function it must throw at once, and give `if` no promise. */

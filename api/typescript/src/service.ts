@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { InvalidInput, Refused, Unavailable } from "./errors.js";
 import { repeatable, withRequestId } from "./generated/constants.js";
 import { copyOf, isObject, parse, stringify } from "./json.js";
-import type { Body, GetRoute, Got, Posted, PostRoute, Problem, Query } from "./types.js";
+import type { Body, GetRoute, Got, Json, Posted, PostRoute, Problem, Query } from "./types.js";
 
 const NONCE = "narrowgate-nonce";
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -45,7 +45,9 @@ export class Service {
     if (typeof key !== "string" || !/^[!-~]+$/.test(key.trim())) {
       throw new InvalidInput("the key is an API key or a task token, on one line");
     }
-    if (!(timeout > 0)) throw new InvalidInput("timeout is a number of seconds above 0");
+    if (!(typeof timeout === "number" && timeout > 0)) {
+      throw new InvalidInput("timeout is a number of seconds above 0");
+    }
     if (!(Number.isInteger(retries) && retries >= 0))
       throw new InvalidInput("retries is a whole number, at least 0");
     this.#retries = retries;
@@ -55,12 +57,13 @@ export class Service {
     this.#fetch = fetch;
   }
 
-  async get<Path extends GetRoute>(path: Path, query: Query<Path> & { limit?: number }): Promise<Got<Path>> {
-    return (await this.#send(`${path}?${formOf(query)}`, undefined, {})) as Got<Path>;
+  async get<Path extends GetRoute>(path: Path, query: Query<Path>, more: object = {}): Promise<Got<Path>> {
+    const fields = { ...fieldsOf(query), ...more };
+    return (await this.#send(`${path}?${formOf(fields)}`, undefined, {})) as Got<Path>;
   }
 
   async post<Path extends PostRoute>(path: Path, body: Body<Path>, how: Sending = {}): Promise<Posted<Path>> {
-    const fields: { request_id?: string } = copyOf(Object(body));
+    const fields: { request_id?: string } = fieldsOf(body);
     if (withRequestId.includes(path)) fields.request_id ??= randomUUID();
     const text = how.isForm ? formOf(fields) : stringify(fields);
     for (let failures = 0; ; failures++) {
@@ -128,8 +131,20 @@ function errorOf(status: number, { reason = "", detail = "", faults, witness }: 
   return new Unavailable(`the server answered ${status}: ${detail}`);
 }
 
+/** A private copy. A task stands for its id, as it does in Python. */
+function fieldsOf(given: unknown = {}): Json {
+  if (!isObject(given))
+    throw new InvalidInput("a call takes one object of fields, such as { task: task.id }");
+  const fields = { ...given };
+  for (const name of ["task", "continues"]) {
+    const task = fields[name];
+    if (isObject(task) && typeof task.id === "string") fields[name] = task.id;
+  }
+  return copyOf(fields);
+}
+
 function formOf(fields: object): string {
-  const stated = Object.entries(copyOf(fields)).filter(([, value]) => value !== undefined && value !== null);
+  const stated = Object.entries(fields).filter(([, value]) => value !== undefined && value !== null);
   const texts = stated.map(([name, value]) => [name, typeof value === "string" ? value : stringify(value)]);
   return new URLSearchParams(Object.fromEntries(texts)).toString();
 }

@@ -22,13 +22,13 @@ type Content<T> = T extends { content: infer Kinds } ? Kinds[keyof Kinds] : unde
 type Success<Operation> = Operation extends { responses: { 200: infer T } } ? Content<T> : undefined;
 /** Wherever a request takes a number, it takes a bigint too. */
 type Exact<T> = T extends number ? T | bigint : T extends object ? { [K in keyof T]: Exact<T[K]> } : T;
+type OrTask<T> = { [K in keyof T]: K extends "task" | "continues" ? T[K] | Task : T[K] };
 
 export type Body<Path extends PostRoute> = paths[Path]["post"] extends { requestBody: infer T }
-  ? Exact<Content<T>>
+  ? OrTask<Exact<Content<T>>>
   : never;
-export type Query<Path extends GetRoute> = Omit<
-  NonNullable<paths[Path]["get"]["parameters"]["query"]>,
-  "limit" | "cursor"
+export type Query<Path extends GetRoute> = OrTask<
+  Omit<NonNullable<paths[Path]["get"]["parameters"]["query"]>, "limit" | "cursor">
 >;
 export type Posted<Path extends PostRoute> = Success<paths[Path]["post"]>;
 export type Got<Path extends GetRoute> = Success<paths[Path]["get"]>;

@@ -186,7 +186,12 @@ function refusal(reason: string, message: string): Refused {
 async function chainOf({ service, subject, task }: Acting): Promise<Task[]> {
   const chain: Task[] = [];
   for (let next: string | null | undefined = task; next; next = chain.at(-1)?.parent) {
-    chain.push(await service.get("/v1/tasks/show", { task: next }));
+    try {
+      chain.push(await service.get("/v1/tasks/show", { task: next }));
+    } catch (error) {
+      if (!(error instanceof Refused && error.reason === "forbidden")) throw error;
+      throw new Refused(error.reason, `a handoff needs a runtime key: ${error.message}`);
+    }
   }
   return chain[0]?.agent === subject ? chain : [];
 }
