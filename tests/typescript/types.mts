@@ -62,3 +62,9 @@ await generateText(
 );
 handoff({ to: "agent:b" }, placed);
 new ToolLoopAgent({ ...placed, prepareCall: guarded });
+
+interface Refunding {
+  amount: number;
+}
+export const withAnInterface = (client: Client, args: Refunding) =>
+  client.check({ subject: "agent:a", action: "refund", args, facts: args }, () => {});

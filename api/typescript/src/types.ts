@@ -22,12 +22,15 @@ type Content<T> = T extends { content: infer Kinds } ? Kinds[keyof Kinds] : unde
 type Success<Operation> = Operation extends { responses: { 200: infer T } } ? Content<T> : undefined;
 /** Wherever a request takes a number, it takes a bigint too. */
 type Exact<T> = T extends number ? T | bigint : T extends object ? { [K in keyof T]: Exact<T[K]> } : T;
-type OrTask<T> = { [K in keyof T]: K extends "task" | "continues" ? T[K] | Task : T[K] };
+// biome-ignore lint/suspicious/noExplicitAny: with `unknown`, a value of an interface's type would not fit
+type Open = Record<string, any>;
+type Also = { task: Task; continues: Task; args: Open; facts: Open };
+type Lenient<T> = { [K in keyof T]: K extends keyof Also ? T[K] | Also[K] : T[K] };
 
 export type Body<Path extends PostRoute> = paths[Path]["post"] extends { requestBody: infer T }
-  ? OrTask<Exact<Content<T>>>
+  ? Lenient<Exact<Content<T>>>
   : never;
-export type Query<Path extends GetRoute> = OrTask<
+export type Query<Path extends GetRoute> = Lenient<
   Omit<NonNullable<paths[Path]["get"]["parameters"]["query"]>, "limit" | "cursor">
 >;
 export type Posted<Path extends PostRoute> = Success<paths[Path]["post"]>;
