@@ -1,6 +1,7 @@
 """Gate's calls that read and verify the log. None of them holds up checks for longer than one page takes."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from datetime import date, datetime, timedelta
 from pathlib import Path
@@ -31,6 +32,11 @@ def parse_keep(keep: object) -> int:
 def parse_folder(path: object) -> Path:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or not str(path).isprintable():
         raise InvalidInput(f"expected the path of a folder, not {quoted(path)}")
+    # Or it would be a local folder called `s3:`. A Path keeps one slash of the two; a drive has one letter.
+    if re.match(r"[A-Za-z][\w+.-]+:[/\\]", str(path)):
+        raise InvalidInput(
+            "an archive is a folder, and not a URL; mount that storage, or copy the folder to it"
+        )
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 

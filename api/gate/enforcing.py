@@ -6,7 +6,7 @@ from typing import Any
 from narrowgate.api.gate import powers, prepare
 from narrowgate.api.gate.base import GateBase
 from narrowgate.api.gate.checks import Values
-from narrowgate.api.gate.policy import CHECKPOINT_BYTES, attempt_at, id_of, one_of
+from narrowgate.api.gate.policy import CHECKPOINT_BYTES, attempt_at, id_of, one_of, parse_request_id
 from narrowgate.api.wire.operation import AGENT, Operation
 from narrowgate.graph.base import limits
 from narrowgate.graph.base.decision import Decision
@@ -110,7 +110,7 @@ class EnforcerCalls(GateBase):
             applies=_names(applies),
             objection=_objection(objection),
             result=result,
-            request_id=None if request_id is None else parse_label(request_id),
+            request_id=None if request_id is None else parse_request_id(request_id),
         )
 
     @Operation("POST /v1/terms", AGENT, confine=powers.asking_terms, prepare=prepare.question)

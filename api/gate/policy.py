@@ -34,12 +34,21 @@ CHECKPOINT_BYTES = limits.BODY_BYTES + 2 * limits.OUTPUT_BYTES  # an output as J
 _CHECKPOINTS = ("input", "llm", "state", "tool_execution", "output", "handoff")
 
 
+def parse_request_id(request_id: object) -> str:
+    if not isinstance(request_id, str):
+        raise InvalidInput("request_id must be text, such as str(uuid4())")
+    try:
+        return parse_label(request_id)
+    except InvalidInput as error:
+        raise InvalidInput(f"request_id: {error}") from None
+
+
 def attempt_at(request_id: object, *content: object) -> "Attempt | None":
     if request_id is None:
         return None
     from narrowgate.graph.engine.retries import Attempt
 
-    return Attempt(parse_label(request_id), content)
+    return Attempt(parse_request_id(request_id), content)
 
 
 def _waiting(gate: GateBase, caller: Caller, arguments: Json) -> None:

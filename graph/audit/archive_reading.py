@@ -202,6 +202,7 @@ def _choose_folder(path: Path, tenant: str | None) -> ArchiveFolder:
     inside = [ArchiveFolder.of(path, tenant).path] if tenant else sorted(path.glob("*-" + "[0-9a-f]" * 16))
     folders = (ArchiveFolder(each) for each in (path, *inside) if each.is_dir())
     found = [folder for folder in folders if folder.numbers() or folder.noted_last()]
+    found = [folder for folder in found if not tenant or not _is_anothers(folder, tenant)]
     if not found:
         whose = f" of the tenant {quoted(tenant)}" if tenant else ""
         raise InvalidInput([Fault(f"holds no archive{whose}", file=str(path))])
@@ -209,6 +210,11 @@ def _choose_folder(path: Path, tenant: str | None) -> ArchiveFolder:
         names = listing([_tenant_of(folder) for folder in found])
         raise InvalidInput(f"the archive has several tenants ({names}); name one with --tenant")
     return found[0]
+
+
+def _is_anothers(folder: ArchiveFolder, tenant: str) -> bool:
+    owner = _tenant_of(folder)
+    return owner != tenant and ArchiveFolder.of(folder.path.parent, owner).path == folder.path
 
 
 def _tenant_of(folder: ArchiveFolder) -> str:

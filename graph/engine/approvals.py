@@ -110,7 +110,9 @@ def resolve(
 def find_approval(engine: Engine, approval_id: str) -> Approval:
     approval = engine.approvals.get(approval_id)
     if approval is None:
-        raise InvalidInput(f"{engine.graph.node} has no approval {quoted(approval_id)}")
+        horizon = engine.history.horizon()
+        perhaps = f"; {horizon.whereabouts()}" if horizon.segment else ""
+        raise InvalidInput(f"{engine.graph.node} has no approval {quoted(approval_id)}{perhaps}")
     return approval
 
 

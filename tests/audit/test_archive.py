@@ -4,6 +4,7 @@ import json
 import threading
 from collections import Counter
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -115,6 +116,29 @@ def test_a_time_to_keep_that_could_be_misread_removes_nothing(tmp_path, run, kee
         for line in ("archive --to old --keep", "serve --port 0 --archive-to old --keep"):
             assert run(line, str(keep)).code == 2
         assert gate.archive(keep=timedelta(minutes=3), to=tmp_path / "old").records == 4
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/old", Path("gs://bucket/old"), "file:///old"], ids=str)
+def test_a_url_is_not_taken_for_a_local_folder(tmp_path, run, url):
+    desk = Desk(tmp_path / "narrowgate.db")
+    work(desk, 1)
+    desk.advance(days=1)
+    with desk.gate as gate:
+        with pytest.raises(InvalidInput, match="not a URL"):
+            gate.archive(keep="1h", to=url)
+        for line in ("archive --keep 1h --to", "serve --port 0 --keep 1h --archive-to"):
+            assert run(line, str(url)).code == 2
+        assert gate.archive(keep="1h", to="12:00/old").records == 4
+
+
+def test_an_approval_that_is_not_found_may_be_in_the_archive(tmp_path):
+    desk = Desk()
+    work(desk, 1)
+    with pytest.raises(InvalidInput, match=r"no approval 'apr-1'$"):
+        desk.gate.approval("apr-1")
+    desk.advance(days=1), desk.gate.archive(keep="1h", to=tmp_path)
+    with pytest.raises(InvalidInput, match="was archived to"):
+        desk.gate.approval("apr-1")
 
 
 def test_sign_ins_leave_only_what_changed(store_url, tmp_path):

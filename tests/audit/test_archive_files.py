@@ -70,6 +70,13 @@ def test_any_change_is_found(tmp_path, run, damage):
     assert "does not verify" in run("audit replay old").out
 
 
+def test_naming_the_wrong_tenant_is_no_alarm(tmp_path, run):
+    folder = archived(tmp_path / "old")[1][0].parent
+    assert run("audit verify --tenant acme", folder).code == 0
+    ran = run("audit verify --tenant other", folder)
+    assert ran.code == 2 and "holds no archive of the tenant" in ran.err
+
+
 def test_an_edited_decision_is_not_explained(tmp_path, run):
     desk = Desk()
     decision = desk.check()

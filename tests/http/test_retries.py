@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from uuid import uuid4
 
 import httpx
 import pytest
@@ -293,3 +294,11 @@ def test_tries_abandoned_while_postgres_is_paused_spend_once():
                     os.kill(pid, signal.SIGCONT)
             decision = client.authorize(*call, request_id=raised.value.request_id)
         assert (decision.allowed, logged(gate)) == (True, [decision.id])
+
+
+@pytest.mark.parametrize(
+    "request_id", [uuid4(), 7, "", " 0123456789"], ids=["uuid", "number", "empty", "space"]
+)
+def test_a_request_id_that_is_unfit_is_named(gate, request_id):
+    denied = gate.authorize(*budgeted(gate), request_id=request_id)
+    assert denied.reason == "invalid_request" and denied.message.startswith("request_id")
