@@ -15,7 +15,8 @@ from narrowgate.graph.store.packing import pack_against, pack_data
 from narrowgate.graph.store.tables import BASES, EDGES
 
 _EDGES_IN_A_BLOCK = 2_048
-_IDS_IN_A_BLOCK = 2**32  # one for each CRC
+_SIZES, _SETS_OF_TOOLS = 2**5, 2**27
+_IDS_IN_A_BLOCK = _SIZES * _SETS_OF_TOOLS
 _WORTH_SHARING = 400  # packed bytes; for fewer, the look-up costs more than it saves
 _ACTIONS = re.compile(r'"actions":\[[^\]]*')
 
@@ -43,14 +44,21 @@ def pack_shared(
     data, alone = pack_data(edge.data)
     if edge.data is None or alone is None or len(alone) < _WORTH_SHARING:
         return data, alone, None
-    # Scopes count as like if they name the same tools. A wrong guess only packs less well.
-    likeness = zlib.crc32("".join([edge.relation, *_ACTIONS.findall(edge.data)]).encode())
-    number = edge.id // _EDGES_IN_A_BLOCK * _IDS_IN_A_BLOCK + likeness
+    number = edge.id // _EDGES_IN_A_BLOCK * _IDS_IN_A_BLOCK + _likeness(edge.relation, edge.data)
     rows = connection.rows(_READ, in_tenant=tenant, base=number)
     if not rows:
         connection.execute(connection.sql(_INSERT), (tenant, number, alone))
     packed = pack_against(edge.data, rows[0][0] if rows else alone)
     return (None, packed, number) if packed and len(packed) < len(alone) else (None, alone, None)
+
+
+def _likeness(relation: str, data: str) -> int:
+    """Like scopes name the same tools, and a wrong guess at that only packs less well.
+
+    The size is no guess: every read of an edge fetches and unpacks its base, so that is under twice as long.
+    """
+    tools = zlib.crc32("".join([relation, *_ACTIONS.findall(data)]).encode())
+    return len(data.encode()).bit_length() * _SETS_OF_TOOLS + tools % _SETS_OF_TOOLS
 
 
 def delete_unused(connection: Connection, tenant: str, removed_edges: Iterable[int]) -> None:

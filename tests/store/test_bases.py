@@ -13,11 +13,16 @@ from tests.audit.archives import assert_whole
 from tests.audit.support import places, sql
 from tests.store.support import Clock, assert_undamaged, loaded
 
-FOLDERS = [f"doc:{hashlib.sha256(bytes(number)).hexdigest()}/**" for number in range(60)]
+
+def folders(count):
+    return [f"doc:{hashlib.sha256(bytes(number)).hexdigest()}/**" for number in range(count)]
 
 
-def start(gate, number, tool="read", **options):
-    scope = {"actions": tool, "resources": [*FOLDERS, f"doc:own-{number}"]}
+FOLDERS = folders(60)
+
+
+def start(gate, number, tool="read", folders=FOLDERS, **options):
+    scope = {"actions": tool, "resources": [*folders, f"doc:own-{number}"]}
     return gate.start_task(
         id=f"task:{number}", principal="user:alice", agent="agent:a", scope=scope, **options
     )
@@ -51,6 +56,17 @@ def test_other_tools_and_other_tenants_have_their_own(store_url):
     with loaded(store_url) as gate, loaded(store_url, "other") as other:
         start(gate, 1), start(gate, 2, "refund"), start(other, 1)
     assert count(store_url) == 3
+
+
+@pytest.mark.parametrize("sizes", [(3_000, 60, 60), (60, 3_000, 3_000)], ids=["long first", "short first"])
+def test_a_far_longer_or_shorter_scope_is_no_base(store_url, sizes):
+    """Each edge is read with its base, so one long scope would weigh on every short one after it."""
+    with loaded(store_url) as gate:
+        for number, size in enumerate(sizes):
+            start(gate, number, folders=folders(size))
+    both = "length(edges.packed), length(bases.packed) FROM edges JOIN bases ON bases.id = base"
+    ((own, shared),) = sql(store_url, f"SELECT {both} WHERE target = 'task:2'")
+    assert own < 1_000 and 30 < shared / sizes[2] < 50
 
 
 def test_a_base_stays_until_its_last_task_is_archived(store_url, tmp_path, monkeypatch):
