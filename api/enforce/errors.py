@@ -41,4 +41,4 @@ class ApprovalRequired(NarrowgateError):
 
 
 class Unrecorded(Unavailable):
-    """The gate was lost after the tool had started, so a retry could repeat its effect."""
+    """The gate was lost, or took no report, after the tool had started. A retry could repeat its effect."""

@@ -20,7 +20,7 @@ from narrowgate.api.enforce.secrets import resolve, shows
 from narrowgate.api.enforce.unawaited import must_be_awaited
 from narrowgate.api.enforce.waiting import AWAITING, BLOCKING, Blocking, run_now
 from narrowgate.graph.base.decision import Decision
-from narrowgate.graph.base.errors import InvalidInput, NarrowgateError, Unavailable
+from narrowgate.graph.base.errors import InvalidInput, NarrowgateError, Refused, Unavailable
 from narrowgate.graph.base.terms import TIMEOUT, Begun, Objection, PathTerms, Terms
 from narrowgate.graph.base.values import Json, parse_object
 from narrowgate.graph.rights.real_paths import CWD, REAL_PATHS
@@ -151,11 +151,12 @@ class Enforcement:
             if error is None:
                 return await ending.release(result)
             await ending.record()
-        except Unavailable as lost:
+        except (Unavailable, Refused, InvalidInput) as lost:  # each would say that nothing has happened
             if not is_in_doubt:
                 raise
-            message = f"{self.decision.action} may have had its effect, but the gate was lost meanwhile"
-            raise Unrecorded(message) from lost
+            is_lost = isinstance(lost, Unavailable)
+            cause = "the gate was lost meanwhile" if is_lost else f"its report was refused: {lost}"
+            raise Unrecorded(f"{self.decision.action} may have had its effect, but {cause}") from lost
         raise error
 
     async def _authorize(self) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 import anyio
 import pytest
 
-from narrowgate import NarrowgateError, Unavailable
+from narrowgate import InvalidInput, NarrowgateError, Refused, Unavailable
 from narrowgate.api.enforce import Denied, ToolCall, aenforce, enforce
 from tests.enforce.test_guard import CATALOG, TOOLS, call, refusal
 from tests.enforce.world import SECRET, approve, bind, entry, needs, outcomes, records, rule, world
@@ -96,6 +96,20 @@ def test_a_store_that_is_lost_during_a_call_does_not_hide_that_it_ran(tmp_path, 
     with pytest.raises(Unavailable, match="pay may have had its effect") as raised:
         call(gate, "pay", PAYMENT, tool, credentials=lambda binding: SECRET)
     assert SECRET not in "".join(traceback.format_exception(raised.value))
+
+
+@pytest.mark.parametrize("error", [Refused("unauthenticated", "too late"), InvalidInput("too late")])
+def test_a_report_that_is_refused_does_not_hide_that_a_write_ran(monkeypatch, error):
+    gate = world(TOOLS, capabilities={"look": entry(), "pay": entry("write")})
+
+    def refuse(*args, **options):
+        raise error
+
+    monkeypatch.setattr(gate, "finish_call", refuse)
+    with pytest.raises(Unavailable, match=r"pay may have had its effect.*too late"):
+        call(gate, "pay", PAYMENT, lambda permit: "paid")
+    with pytest.raises(type(error)):
+        call(gate, "look")
 
 
 @pytest.mark.parametrize("hook", ["constraints", "output_facts"])
