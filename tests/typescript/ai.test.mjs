@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import { describe, test } from "node:test";
 import {
   convertToModelMessages,
@@ -356,6 +357,61 @@ for (const [name, generate] of Object.entries({ generateText, streamText: stream
       assert.deepEqual([ran, model.requests.length], [[], 1]);
     });
 
+    test("no other error hides a write in doubt: not a call's beside it, nor a handoff's", async () => {
+      const doing = (execute) => tool({ inputSchema: z.object({}), execute });
+      const lost = async (settingsOf) => {
+        let isLost = false;
+        const client = behind((_, send) => (isLost ? Promise.reject(new Error()) : send()), { retries: 0 });
+        const settings = settingsOf(() => (isLost = true));
+        await assert.rejects(run(await desk(), settings, undefined, client), { name: "Unrecorded" });
+      };
+      await lost((lose) => {
+        const billing = { model: scripted({ write: {} }), tools: { write: doing(lose) } };
+        const transfer = handoff({ to: "agent:billing", scope: "write" }, billing);
+        return { model: scripted(toBilling), tools: { transfer } };
+      });
+      await lost((lose) => {
+        const [writing, failed] = [Promise.withResolvers(), Promise.withResolvers()];
+        const write = doing(() => writing.resolve() ?? failed.promise);
+        return {
+          model: scripted({ echo: {}, write: {} }),
+          tools: { echo: doing(() => writing.promise.then(lose)), write },
+          onToolExecutionEnd: () => failed.resolve(),
+        };
+      });
+    });
+
+    test("the model gets a result as JSON, and as it was when policy read it", async () => {
+      const state = { level: "open", at: new Date(0), unset: undefined };
+      const row = new (class {
+        id = 2n ** 60n;
+      })();
+      const look = tool({ inputSchema: z.object({}), execute: () => state });
+      const echo = tool({
+        inputSchema: z.object({}),
+        execute: () => Object.assign(state, { level: "secret" }) && row,
+      });
+      const model = listening({ look: {} }, { echo: {} });
+      await run(await desk(), { model, tools: { look, echo } });
+      assert.deepEqual(told(model), [{ level: "open", at: state.at.toJSON() }, `{"id":${row.id}}`]);
+    });
+
+    test("a tool that streams is ended at its first result after the timeout", async () => {
+      const [ran, ended] = [[], Promise.withResolvers()];
+      async function* execute(_, { abortSignal }) {
+        try {
+          yield await once(abortSignal, "abort");
+          ran.push("more");
+        } finally {
+          ended.resolve();
+        }
+      }
+      const tools = { slow_write: tool({ inputSchema: z.object({}), execute }) };
+      await run(await desk(), { model: scripted({ slow_write: {} }), tools });
+      await ended.promise;
+      assert.deepEqual(ran, []);
+    });
+
     test("only the last of a tool's results is shown, past the output rules", async () => {
       async function* execute() {
         yield "working";
@@ -379,9 +435,9 @@ for (const [name, generate] of Object.entries({ generateText, streamText: stream
         assert.ok(error instanceof InvalidInput),
       );
       assert.deepEqual(ran, []);
-      const once = fresh();
-      await generate(once);
-      await assert.rejects(generate(once), /serves one run/);
+      const used = fresh();
+      await generate(used);
+      await assert.rejects(generate(used), /serves one run/);
     });
 
     test("tools that the SDK or a provider would run in its own way are refused", async () => {

@@ -285,6 +285,51 @@ test("a write whose outcome cannot be recorded says that it may have happened", 
   );
 });
 
+test("so does a write whose report is refused, as when its token has expired meanwhile", async () => {
+  const expiring = behind((path, send, { headers }) => {
+    if (path.endsWith("finish")) headers.set("authorization", "Bearer expired");
+    return send();
+  });
+  const call = async (client, action, options) =>
+    client.acting(
+      await desk(),
+      guard(action, () => "done", options),
+    );
+  await assert.rejects(call(expiring, "write"), { name: "Unrecorded", message: /effect.*send a valid/ });
+  await assert.rejects(call(gate, "write", { outputFacts: () => ({ score: NaN }) }), Unrecorded);
+  await assert.rejects(call(expiring, "echo"), { name: "Refused", reason: "unauthenticated" });
+});
+
+test("policy reads all that a result or an error would show as JSON", async () => {
+  const [who, secret] = [await desk(), "s3cret-value"];
+  const call = (tool) => gate.acting(who, guard("with_secret", tool, { credentials: () => secret }));
+  const showing = (Base) =>
+    new (class extends Base {
+      toJSON() {
+        return { secret };
+      }
+    })();
+  const withField = (collection) => Object.assign(collection, { secret });
+  for (const result of [...[Set, Map, Error].map(showing), ...[new Set(), new Map()].map(withField)]) {
+    await assert.rejects(
+      call(() => result),
+      { reason: "secret_in_output" },
+    );
+  }
+  await assert.rejects(
+    call(() => Promise.reject(showing(Object))),
+    /would show its credential/,
+  );
+});
+
+test("an error keeps its name where a minifier renames its class", async () => {
+  const classes = Object.entries(await import("narrowgate")).filter(
+    ([, each]) => each.prototype instanceof Error,
+  );
+  assert.equal(classes.length, 8);
+  for (const [name, Class] of classes) assert.equal(new (class extends Class {})({}).name, name);
+});
+
 test("no error or printed object shows a key, a credential or a fact", async () => {
   const secret = "s3cret-value";
   const caught = (work) =>

@@ -15,6 +15,8 @@ from tests.support.manual import blocks
 from tests.support.shared_data import ROOT
 from tests.typescript.conftest import HERE, PACKAGE, run
 
+TSC = [PACKAGE / "node_modules/.bin/tsc", "--typeRoots", PACKAGE / "node_modules/@types", "--types", "node"]
+
 
 @pytest.mark.parametrize("name", sorted(file.name for file in HERE.glob("*.test.mjs")))
 def test_in_node(name, installed, tenant):
@@ -26,8 +28,7 @@ def test_the_guide_type_checks_against_the_packed_types_and_runs(installed, tmp_
     (installed / "guide.mts").write_text("\n".join(blocks(ROOT / "docs/guides/typescript.md", "ts")))
     shutil.copy(HERE / "types.mts", installed)
     options = ["--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2023"]
-    node_types = ["--typeRoots", PACKAGE / "node_modules/@types", "--types", "node"]
-    run(PACKAGE / "node_modules/.bin/tsc", *options, *node_types, "guide.mts", "types.mts", folder=installed)
+    run(*TSC, *options, "guide.mts", "types.mts", folder=installed)
 
     db, program = tmp_path / "store.db", installed / "guide.mjs"
     with Gate(db, "acme") as gate, serving(db) as url:
@@ -43,6 +44,16 @@ def test_the_guide_type_checks_against_the_packed_types_and_runs(installed, tmp_
             finally:
                 node.kill()
         assert [record.outcome for record in gate.log(kind="outcome").records] == ["succeeded"] * 2
+
+
+def test_a_commonjs_project_compiles_and_runs(installed):
+    (installed / "old.ts").write_text(
+        'import { guard } from "narrowgate";\nimport { guarded } from "narrowgate/ai";\n'
+        'console.log(guard.name, guarded.name, require("narrowgate/package.json").name);\n'
+    )
+    options = ["--strict", "--skipLibCheck", "--module", "commonjs", "--target", "es2022"]
+    run(*TSC, *options, "old.ts", folder=installed)
+    assert run("node", "old.js", folder=installed) == "guard guarded narrowgate\n"
 
 
 def test_it_has_the_version_of_the_python_package():

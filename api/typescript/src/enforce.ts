@@ -9,12 +9,13 @@ import {
   demandAllow,
   InvalidInput,
   NarrowgateError,
+  Refused,
   TimedOut,
   Unavailable,
   Unrecorded,
 } from "./errors.js";
 import { copyOf, isObject } from "./json.js";
-import { shows } from "./results.js";
+import { shows, textOf } from "./results.js";
 import { LONGEST_TIMER_MS } from "./service.js";
 import type { Decision, Json, Terms } from "./types.js";
 
@@ -167,9 +168,11 @@ async function run(
     if (ended.status === "fulfilled") return await ending.release(ended.value);
     await ending.record();
   } catch (lost) {
-    if (!(isInDoubt && lost instanceof Unavailable)) throw lost;
-    const message = `${call.action} may have had its effect, but the gate was lost meanwhile`;
-    throw new Unrecorded(message, { cause: lost });
+    // Each of these would say that nothing has happened.
+    const isRefusal = lost instanceof Refused || lost instanceof InvalidInput;
+    if (!(isInDoubt && (isRefusal || lost instanceof Unavailable))) throw lost;
+    const cause = isRefusal ? `its report was refused: ${lost.message}` : "the gate was lost meanwhile";
+    throw new Unrecorded(`${call.action} may have had its effect, but ${cause}`, { cause: lost });
   }
   throw error;
 }
@@ -194,11 +197,12 @@ async function within(seconds: number, clock: AbortController, work: () => Promi
 
 /** As a console shows it, and as a model may be told it. */
 function textsOf(error: unknown): string {
-  return [inspect(error, WHOLE), (error as Error)?.message, error instanceof Error ? error : ""].join("\n");
+  const told = error instanceof Error ? error : textOf(error);
+  return [inspect(error, WHOLE), (error as Error)?.message, told].join("\n");
 }
 
 /** For the log, so never the error's own text. */
 function causeOf(error: unknown): string {
-  if (error instanceof Denied) return error.reason;
+  if (error instanceof NarrowgateError) return error instanceof Denied ? error.reason : error.name;
   return error instanceof Error ? error.constructor.name : typeof error;
 }

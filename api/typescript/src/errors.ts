@@ -1,7 +1,8 @@
 import type { Decision, Json, Objection, Problem } from "./types.js";
 
 export class NarrowgateError extends Error {
-  override name = this.constructor.name;
+  // Each name is spelled out, as a minifier renames classes.
+  override name = "NarrowgateError";
 
   /** The AI SDK gives this to the model, and the message already says what happened. */
   override toString(): string {
@@ -11,6 +12,8 @@ export class NarrowgateError extends Error {
 
 /** Nothing was changed. `faults` says what was wrong and where, if the service found it. */
 export class InvalidInput extends NarrowgateError {
+  override name = "InvalidInput";
+
   constructor(
     message: string,
     readonly faults: Json[] = [],
@@ -21,17 +24,23 @@ export class InvalidInput extends NarrowgateError {
 
 /** The service gave no answer that can be used, so nothing is allowed. */
 export class Unavailable extends NarrowgateError {
+  override name = "Unavailable";
   /** Sent again under this id, the request gets its first decision, if it had one. */
   declare request_id?: string;
 }
 
-/** The service was lost after a write had started, so a retry could repeat its effect. */
-export class Unrecorded extends Unavailable {}
+/** The service was lost, or took no report, after a write had started. A retry could repeat its effect. */
+export class Unrecorded extends Unavailable {
+  override name = "Unrecorded";
+}
 
-export class TimedOut extends NarrowgateError {}
+export class TimedOut extends NarrowgateError {
+  override name = "TimedOut";
+}
 
 /** The rules, or the key's role, refuse a request. */
 export class Refused extends NarrowgateError {
+  override name = "Refused";
   readonly #witness: Problem["witness"];
 
   constructor(
@@ -51,6 +60,7 @@ export class Refused extends NarrowgateError {
 
 /** Its message is one line for a model. `ran` is true if only the result was withheld. */
 export class Denied extends NarrowgateError {
+  override name = "Denied";
   readonly reason: string;
   readonly #decision: Decision;
 
@@ -73,6 +83,7 @@ export class Denied extends NarrowgateError {
 
 /** The same call goes through, once, after `approval_id` is approved. */
 export class ApprovalRequired extends NarrowgateError {
+  override name = "ApprovalRequired";
   readonly approval_id: string | null;
   readonly #decision: Decision;
 

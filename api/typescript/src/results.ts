@@ -22,16 +22,25 @@ export function textOf(result: unknown): string | undefined {
   }
 }
 
-/** JSON would show each of these as an empty object, or as numbers. */
+/** With what JSON shows of it, as a model gets that, and what JSON would leave out. */
 function readable(value: unknown): unknown {
   if (typeof value !== "object" || value === null) return value;
+  if (value instanceof Uint8Array || value instanceof ArrayBuffer) return new TextDecoder().decode(value);
+  const hidden = hiddenIn(value);
+  if (!hidden) return value;
+  const { toJSON } = value as { toJSON?: unknown };
+  if (typeof toJSON === "function") return [hidden, toJSON.call(value)];
+  const hasFields = Object.keys(value).length > 0 && !(value instanceof Error || ArrayBuffer.isView(value));
+  return hasFields ? [hidden, { ...value }] : hidden;
+}
+
+function hiddenIn(value: object): object | undefined {
   if (value instanceof Map) return Object.fromEntries(value);
   if (value instanceof Error) return { ...value, message: value.message, cause: value.cause };
-  if (value instanceof Uint8Array || value instanceof ArrayBuffer) return new TextDecoder().decode(value);
   const methods = [Symbol.asyncIterator, "next", "then", "arrayBuffer"];
   if (methods.some((name) => typeof Reflect.get(value, name) === "function")) throw new TypeError("a stream");
   const isCollection = Symbol.iterator in value && !(Array.isArray(value) || value instanceof String);
-  return isCollection ? [...(value as Iterable<unknown>)] : value;
+  return isCollection ? [...(value as Iterable<unknown>)] : undefined;
 }
 
 /** A secret that may be a word counts only where it stands alone, and one like `postgres` only as a password. */

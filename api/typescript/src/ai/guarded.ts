@@ -21,7 +21,7 @@ import { type Acting, actAs, currentActing } from "../acting.js";
 import type { GuardOptions } from "../calls.js";
 import { toolsOf } from "../client.js";
 import { guardOptions } from "../enforce.js";
-import { ApprovalRequired, InvalidInput, Refused, Unavailable } from "../errors.js";
+import { ApprovalRequired, InvalidInput, Refused, Unavailable, Unrecorded } from "../errors.js";
 import { stringify } from "../json.js";
 import { type Approvals, type Around, approvalsThrough } from "./approvals.js";
 import { Conversation } from "./conversation.js";
@@ -300,8 +300,8 @@ class Run {
         const waiting = [{ approval_id: error.approval_id, action, message: error.decision.message }];
         this.#repeats.push(repeatOf(id, action, input, { waiting }));
         hold(nameUnder(error.approval_id), values);
-      } else if (isFatal(error)) {
-        this.#fatal ??= error;
+      } else if (isFatal(error) && (!this.#fatal || error instanceof Unrecorded)) {
+        this.#fatal = error; // of calls side by side, a write in doubt is the one to hear of
       }
       throw error;
     }

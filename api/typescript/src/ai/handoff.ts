@@ -11,7 +11,7 @@ import {
 import type { Acting } from "../acting.js";
 import type { GuardOptions } from "../calls.js";
 import { guardOptions } from "../enforce.js";
-import { InvalidInput, Refused, Unavailable } from "../errors.js";
+import { InvalidInput, Refused, Unavailable, Unrecorded } from "../errors.js";
 import { constraintSchema } from "../generated/constants.js";
 import { isObject, parse, stringify } from "../json.js";
 import type { Body, Json, Task } from "../types.js";
@@ -106,7 +106,7 @@ export class Handoff {
     const { service } = acting;
     const bounds = `\n\nAnswer with nothing but ${this.#form}\nEach is one value within its bounds.`;
     const content = args.request + (this.#terms.returns ? bounds : "");
-    let isPaused = false;
+    let [isPaused, isInDoubt] = [false, false];
     try {
       const start: ModelMessage[] = pause?.messages
         ? resumed(JSON.parse(pause.messages))
@@ -126,13 +126,15 @@ export class Handoff {
       if (!isObject(result)) throw new InvalidInput("the answer is no object");
       return stringify((await service.post("/v1/tasks/close", { task, result })).result);
     } catch (error) {
+      isInDoubt = error instanceof Unrecorded;
       if (!this.#terms.returns || isPaused || error instanceof Unavailable) throw error;
       // The error's text may quote what the child has read.
       process.emitWarning(`the sealed task ${task} gave no answer: ${(error as Error)?.name}`);
       return NO_ANSWER;
     } finally {
       // A paused child stays open, as its approval is good for that task alone.
-      if (!isPaused) await service.post("/v1/tasks/close", { task });
+      const closing = isPaused ? undefined : service.post("/v1/tasks/close", { task });
+      await (isInDoubt ? closing?.catch(() => {}) : closing); // no error may hide a write in doubt
     }
   }
 

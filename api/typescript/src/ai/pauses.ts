@@ -16,6 +16,7 @@ export type Waiting = { approval_id: string; action: string; message: string };
 export type Pause = { waiting: Waiting[]; key?: string; messages?: string };
 
 export class Paused extends NarrowgateError {
+  override name = "Paused";
   readonly #pause: Pause;
 
   constructor(pause: Pause) {

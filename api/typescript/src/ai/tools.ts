@@ -39,17 +39,18 @@ export function runTool(
     abortSignal.throwIfAborted();
     const result = await lastOf(
       tool.execute?.(sent === undefined ? args : copyOf(sent), { ...options, abortSignal }),
+      permit.signal,
     );
     permit.isError ||= isMcp(result) && result.isError === true;
     return result;
   });
 }
 
-/** A tool's preliminary results would pass no output rule, so only its last is shown. */
-async function lastOf(results: unknown): Promise<unknown> {
+/** A tool's preliminary results would pass no output rule, so only its last is shown. A timeout ends it. */
+async function lastOf(results: unknown, timeout: AbortSignal): Promise<unknown> {
   if (!(Symbol.asyncIterator in Object(results))) return results;
   let last: unknown;
-  for await (last of results as AsyncIterable<unknown>);
+  for await (last of results as AsyncIterable<unknown>) timeout.throwIfAborted();
   return last;
 }
 
@@ -61,8 +62,11 @@ function mcpData(content: unknown): unknown {
 /** What the SDK does by default, but a provider cannot send a bigint, so such a result goes as JSON text. */
 export function modelOutput(output: unknown): Awaited<ReturnType<NonNullable<Tool["toModelOutput"]>>> {
   if (typeof output === "string") return { type: "text", value: output };
-  const hasLarge = (value: unknown): boolean =>
-    isLarge(value) || ((Array.isArray(value) || isObject(value)) && Object.values(value).some(hasLarge));
-  if (hasLarge(output)) return { type: "text", value: stringify(output) };
-  return { type: "json", value: (output ?? null) as never };
+  let hasLarge = false;
+  const text = JSON.stringify(output, (_, value) => {
+    hasLarge ||= isLarge(value);
+    return hasLarge ? null : value;
+  });
+  if (hasLarge) return { type: "text", value: stringify(output) };
+  return { type: "json", value: JSON.parse(text ?? "null") };
 }
