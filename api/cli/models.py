@@ -1,6 +1,5 @@
 """load and unload."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any
@@ -18,8 +17,6 @@ from narrowgate.graph.base.prose import listing
 from narrowgate.graph.changes.loading import LoadReport
 from narrowgate.loaders.documents import Document, read_document
 from narrowgate.loaders.model import is_shared, read_shared_model
-
-_LOADING_CREATES = re.compile(r"; `narrowgate load FILE` .*")
 
 
 @command("load", model=False)
@@ -64,10 +61,11 @@ def _tenants_already_in(store: Store) -> list[str]:
     try:
         return stored_tenants(store.url)
     except Unavailable as error:  # whose advice may be to load, which is what was tried
-        if not _LOADING_CREATES.search(str(error)):
+        problem, says_to_load, _ = str(error).partition("; `narrowgate load FILE`")
+        if not says_to_load:
             raise
-        advice = "; to make one, name its first tenants with --tenants, and add --create"
-        raise Unavailable(_LOADING_CREATES.sub(advice, str(error))) from None
+        advice = "to make one, name its first tenants with --tenants, and add --create"
+        raise Unavailable(f"{problem}; {advice}") from None
 
 
 def load_model(store: Store, document: Any, name: str | None = None) -> LoadReport:
