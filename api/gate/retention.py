@@ -2,18 +2,24 @@
 
 import logging
 import multiprocessing
+import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from narrowgate.api.gate import Gate
 from narrowgate.api.gate.stores import ACTOR, stored_tenants
+from narrowgate.graph.audit.archive_folder import ArchiveFolder
 from narrowgate.graph.audit.results import Archiving
 from narrowgate.graph.base import times
-from narrowgate.graph.base.errors import NarrowgateError
+from narrowgate.graph.base.errors import InvalidInput, NarrowgateError
+from narrowgate.graph.rights.permissions import MALFORMED
+from narrowgate.graph.store.connection import connect
+from narrowgate.graph.store.history import History
+from narrowgate.graph.store.revision_reader import tenants_with_history
 
 _log = logging.getLogger("narrowgate")
 _DAY_SECONDS, _RETRY_SECONDS, _LOOK_SECONDS = 86_400, 600, 0.1
@@ -25,6 +31,8 @@ def archive_tenants(
     """One tenant's failure keeps no other from its turn."""
     from narrowgate.graph.audit.archiving import archive
 
+    if len(tenants) > 1:
+        _demand_same_archive(url, to)
     for tenant in tenants:
         try:
             with Gate(url, tenant, create=False) as gate:
@@ -33,6 +41,27 @@ def archive_tenants(
             yield tenant, error
         else:
             yield tenant, moved
+
+
+def archive_places(url: str) -> dict[str, str]:
+    """Every tenant, with the folder to which it last archived, or nothing."""
+    with closing(connect(url, create=False)) as connection:
+        places = dict.fromkeys(tenants_with_history(connection), "")
+        for tenant in places:
+            with suppress(*MALFORMED):  # verifying that tenant reports it
+                places[tenant] = History(connection, tenant).horizon().folder
+        return places
+
+
+def _demand_same_archive(url: str, to: Path) -> None:
+    """Or new tenants would begin theirs in a mistyped folder, or on a disk that is not mounted."""
+    places = {tenant: place for tenant, place in archive_places(url).items() if place}
+    if places and not any(os.path.isdir(ArchiveFolder.of(to, tenant).path) for tenant in places):
+        tenant, place = min(places.items())
+        raise InvalidInput(
+            f"{to} holds no archive of this store; that of tenant:{tenant} went to {place}. "
+            "Give the folder where it is now, or name one tenant with `narrowgate archive --tenant`"
+        )
 
 
 @contextmanager
@@ -83,6 +112,9 @@ def _archive_all(url: str, keep: int, to: Path) -> None:
             else:
                 for warning in result.warnings:
                     _log.warning("tenant:%s: %s", tenant, warning)
+    except NarrowgateError as error:
+        has_failed = True
+        _log.error("the store was not archived: %s", error)
     except Exception:
         has_failed = True
         _log.exception("the store was not archived")

@@ -28,7 +28,8 @@ class ArchiveFolder:
         return self.path / f"{number:08}.jsonl.xz"
 
     def numbers(self) -> list[int]:
-        return sorted(int(match[1]) for name in os.listdir(self.path) if (match := _SEGMENT.fullmatch(name)))
+        names = os.listdir(self.path) if self.path.is_dir() else []
+        return sorted(int(match[1]) for name in names if (match := _SEGMENT.fullmatch(name)))
 
     def strays(self) -> list[str]:
         """Files that pass for segments, and have no place among them."""

@@ -41,7 +41,6 @@ _Plan = tuple[Segment, list[Json]]  # with the contents of its records
 def archive(engine: Engine, keep: int, to: Path) -> Archiving:
     folder, moved = ArchiveFolder.of(to, engine.tenant), Counter[str]()
     try:
-        folder.create()
         before, warnings = _cutoff(engine, keep)
         while True:
             with suppress(Overtaken):  # by another archiving, or a prune
@@ -87,12 +86,14 @@ class _Run:
     def steps(self, moved: Counter[str]) -> Iterator[Entry]:
         """Gives each record once it is moved."""
         self._check_folder()
+        self._folder.create()
         self._tidy()
         while not leftovers.count_shares(self._engine):
             pass
         while segment := self._step(moved):
             self._tidy()
             yield from segment.entries
+        self._note_place()
         self._forget_streams()
         pruned_before = self._remover.horizon.pruned_before or 0
         pruned.sweep(self._engine, min(self._before, pruned_before))
@@ -115,6 +116,13 @@ class _Run:
         for number in self._folder.numbers():
             if number > horizon.segment:
                 self._demand_free(number)
+
+    def _note_place(self) -> None:
+        """Of a folder that was moved, also with nothing to add: `verify` looks there."""
+        horizon, place = self._remover.horizon, str(self._folder.path.parent)
+        if horizon.segment and horizon.folder != place:
+            with self._remover.step("archive", [], horizon._replace(folder=place)):
+                pass
 
     def _demand_free(self, number: int) -> None:
         if (path := self._folder.segment(number)).exists() and not self._is_spare(number):

@@ -123,8 +123,30 @@ def test_an_archive_goes_on_only_from_its_last_file_wherever_that_is(tmp_path):
     work(desk, 1, "more")
     with pytest.raises(InvalidInput, match=f"went to {tmp_path}/old"):
         desk.gate.archive(keep="0.5s", to=tmp_path / "new")
+    assert not (tmp_path / "new").exists()
+    (tmp_path / "new" / files[0].parent.name).mkdir(parents=True)
     shutil.copy(files[-1], tmp_path / "new" / files[0].parent.name)
     assert desk.gate.archive(keep="0.5s", to=tmp_path / "new").records == 4
+
+
+def test_a_new_tenant_begins_no_archive_in_the_wrong_folder(tmp_path, run):
+    archived(tmp_path / "old", tmp_path / "narrowgate.db")[0].gate.close()
+    with (desk := Desk(tmp_path / "narrowgate.db", "new")).gate:
+        work(desk, 1)
+    ran = run("archive --keep 1d --to odl")
+    assert ran.code == 2 and f"went to {tmp_path}/old" in ran.err and not (tmp_path / "odl").exists()
+    assert "new: moved 4 records" in run("archive --keep 1d --to old").out
+
+
+def test_the_store_learns_a_new_place_with_nothing_to_move(tmp_path):
+    desk = Desk()
+    checkpoint = desk.gate.audit_checkpoint()
+    work(desk, 1)
+    desk.gate.archive(keep="0.5s", to=tmp_path / "old")
+    (tmp_path / "old").rename(tmp_path / "new")
+    assert not desk.gate.audit_verify(checkpoint)
+    assert desk.gate.archive(keep="0.5s", to=tmp_path / "new").files == 0
+    assert desk.gate.audit_verify(checkpoint)
 
 
 def test_no_file_of_another_store_or_of_a_later_time_is_written_over(tmp_path):
