@@ -9,26 +9,28 @@ from typing import Annotated
 
 import typer
 
-from narrowgate.api.cli.common import NO, OK, Reply, Store, command, group
+from narrowgate.api.cli.common import FAULT, NO, OK, Reply, Store, command, error_data, group
 from narrowgate.api.cli.inputs import open_archive
 from narrowgate.api.cli.log import OfTask, Since, Until
 from narrowgate.api.cli.output import printable
 from narrowgate.api.gate import Gate
+from narrowgate.api.gate.retention import archive_places
 from narrowgate.api.gate.stores import History, open_history
-from narrowgate.graph.audit.archive_reading import verify_store
+from narrowgate.graph.audit.archive_reading import Archive, archives_in, verify_store
 from narrowgate.graph.audit.chains import Problem
 from narrowgate.graph.audit.export import open_export
 from narrowgate.graph.audit.replay import replay as replay_log
 from narrowgate.graph.audit.results import Checkpoint, Verification
 from narrowgate.graph.audit.search import parse_period
 from narrowgate.graph.audit.verify import parse_checkpoint
-from narrowgate.graph.base.errors import InvalidInput, Refused, quoted
+from narrowgate.graph.base.errors import InvalidInput, NarrowgateError, Refused, quoted
 from narrowgate.graph.base.prose import listing
 from narrowgate.graph.base.values import Json
 from narrowgate.loaders.documents import read_document
 
 audit = group("audit", "Verify, replay, prune and export the log.")
 Export = Annotated[Path | None, typer.Argument(help="An export or an archive, in place of the store.")]
+_NO_CHECKPOINT = "checked against no outside checkpoint"
 
 
 @command("checkpoint", audit, model=False)
@@ -44,16 +46,19 @@ def verify(
     file: Export = None,
     checkpoint: Annotated[Path | None, typer.Option(metavar="FILE", help="From `audit checkpoint`.")] = None,
 ) -> Reply:
-    """Find edited, removed or reordered records and changes. Exits 1 if there are any."""
+    """Find edited, removed or reordered records and changes, in every tenant. Exits 1 if there are any."""
     kept = None if checkpoint is None else parse_checkpoint(read_document(checkpoint).data or {}, None)
-    result = _verify_archive(store, file, kept) if file and file.is_dir() else _verify(store, file, kept)
-    lines = [printable("FAIL {place}: {message}".format(**problem)) for problem in result.problems]
-    if result.ok:
-        against = "and all that the checkpoint has" if kept else "checked against no outside checkpoint"
-        lines.append(f"ok: {_extent(result)}, {against}")
-    elif not result.complete:
-        lines.append("and more")
-    return Reply(result.to_dict(), "\n".join(lines), OK if result else NO)
+    tenant, folder = store.named_tenant or (kept.tenant if kept else None), None
+    if file and file.is_dir():
+        file, folder = None, file
+    if tenant is None and file is None and len(tenants := _tenants(store, folder)) > 1:
+        return _verify_each(store, tenants)
+    result = _verify_archive(store, folder, tenant, kept) if folder else _verify(store, file, kept)
+    against = "and all that the checkpoint has" if kept else _NO_CHECKPOINT
+    if kept and folder and store.db is None:
+        against = "and the checkpoint as far as the archive goes; add --db for the rest of it"
+    lines = [f"ok: {_extent(result)}, {against}"] if result else [f"FAIL {p}" for p in _problems(result)]
+    return Reply(result.to_dict(), "\n".join(map(printable, lines)), OK if result else NO)
 
 
 @command("replay", audit, model=False)
@@ -113,10 +118,50 @@ def _verify(store: Store, file: Path | None, kept: Checkpoint | None) -> Verific
     return replace(result, ok=not problems, problems=problems)
 
 
-def _verify_archive(store: Store, folder: Path, kept: Checkpoint | None) -> Verification:
+def _tenants(store: Store, archive: Path | None) -> dict[str, Path | None]:
+    """Each with its archive. Only the store can tell that a tenant's whole folder is gone."""
+    if archive is None:
+        return dict.fromkeys(archive_places(store.url))
+    folders = archives_in(archive)
+    if store.db is None or archive in folders.values():
+        return {**folders}
+    return {name: archive if place else None for name, place in archive_places(store.url).items()} | folders
+
+
+def _verify_each(store: Store, tenants: dict[str, Path | None]) -> Reply:
+    data, lines, failed, code = list[Json](), list[str](), [], OK
+    for tenant, folder in sorted(tenants.items()):
+        try:
+            if folder:
+                result = _verify_archive(store, folder, tenant, None)
+            else:
+                result = _verify(replace(store, tenant=tenant), None, None)
+        except NarrowgateError as error:
+            data.append({"tenant": tenant, "result": None, "error": error_data(error)})
+            problems, code = [str(error)], FAULT
+        else:
+            data.append({"tenant": tenant, "result": result.to_dict(), "error": None})
+            problems, code = _problems(result), max(code, OK if result else NO)
+        lines += [f"FAIL {tenant}: {problem}" for problem in problems] or [f"{tenant}: {_extent(result)}"]
+        failed += [tenant] * bool(problems)
+    if failed:
+        lines.append(f"FAIL in {len(failed)} of {len(data)} tenants: {listing(failed, most=20)}")
+    else:
+        lines.append(f"ok: {len(data)} tenants, {_NO_CHECKPOINT}")
+    return Reply(
+        {"ok": not failed, "tenants": data, "failed": failed}, "\n".join(map(printable, lines)), code
+    )
+
+
+def _problems(result: Verification) -> list[str]:
+    return ["{place}: {message}".format(**each) for each in result.problems] + ["and more"] * (
+        not result.complete
+    )
+
+
+def _verify_archive(store: Store, folder: Path, tenant: str | None, kept: Checkpoint | None) -> Verification:
     """With --db, together with its store."""
-    tenant = store.named_tenant or (kept.tenant if kept else None)
-    archive = open_archive(Store(tenant=tenant), folder)
+    archive = Archive(folder, tenant)
     kept = parse_checkpoint(kept, archive.tenant)
     if store.db is None:
         return archive.verify(kept)

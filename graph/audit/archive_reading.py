@@ -34,13 +34,16 @@ class Archive:
     def __init__(self, path: Path, tenant: str | None) -> None:
         self._folder = _choose_folder(path, tenant)
         self._noted = self._folder.noted_last()  # first, as an archiving may be under way
-        self._numbers = range(1, max([*self._folder.numbers(), self._noted or 0]) + 1)
+        self._present = self._folder.numbers()
+        self._numbers = range(1, max([*self._present, self._noted or 0]) + 1)
         self.tenant = tenant or _tenant_of(self._folder)
         self._key: Json | None = None
         self._revisions = self._records = self._pruned = 0
 
-    def verify(self, checkpoint: Checkpoint | None = None, store: History | None = None) -> Verification:
-        """With its store, the two are verified as one history."""
+    def verify(
+        self, checkpoint: Checkpoint | None = None, store: History | None = None, *, may_go_on: bool = False
+    ) -> Verification:
+        """With its store, the two are verified as one history. If it `may_go_on`, later files are ignored."""
         if store is None:
             found = list(
                 islice(self._problems(Chains(self.tenant), checkpoint, Horizon()), limits.LISTED_FINDINGS + 1)
@@ -51,6 +54,7 @@ class Archive:
         horizon, kept, chains = verifier.horizon, verifier.run(), Chains(self.tenant)
         self._numbers = range(1, horizon.segment + 1)
         found = list(islice(self._problems(chains, checkpoint, horizon), limits.LISTED_FINDINGS + 1))
+        found += () if may_go_on else self._past(horizon)
         left = verifier.streams()
         for stream, last in checkpoint.streams.items() if checkpoint and not found else ():
             reached = chains.streams[stream].seq if stream in chains.streams else 0
@@ -126,6 +130,13 @@ class Archive:
             elif found.heading.number == horizon.segment and chains.hash != horizon.hash:
                 yield self._name(horizon.segment), "the store's history does not go on from it"
 
+    def _past(self, horizon: Horizon) -> Iterator[Problem]:
+        """A step that is under way, or was killed, leaves one file more than the store knows, unnoted."""
+        later = [number for number in self._present if number > horizon.segment]
+        if later and max(later[-1] - 1, self._noted or 0) > horizon.segment:
+            problem = "it is of another store, or newer than this one, as after a restore"
+            yield self._name(later[0]), f"{problem}; it and the later ones were not verified"
+
     def _walk(self, chains: Chains) -> Iterator[Segment | Problem]:
         yield from ((name, "it is no file of this archive") for name in self._folder.strays())
         if self._noted is None and len(self._numbers) > 1:
@@ -187,7 +198,8 @@ def verify_store(history: History, checkpoint: Checkpoint | None) -> Verificatio
     verifier = Verifier(history, checkpoint)
     if checkpoint and checkpoint.revision < verifier.horizon.revision:
         with suppress(InvalidInput, OSError):
-            return Archive(Path(str(verifier.horizon.folder)), history.tenant).verify(checkpoint, history)
+            archive = Archive(Path(str(verifier.horizon.folder)), history.tenant)
+            return archive.verify(checkpoint, history, may_go_on=True)  # the store may be a backup
     return verifier.run()
 
 
@@ -196,7 +208,25 @@ def _unpack(segment: Segment, history: History) -> None:
     insert_rows(history, [*segment.rows(), ("tenants", head)], is_later=True)
 
 
+def archives_in(path: Path) -> dict[str, Path]:
+    """Each tenant's folder. One that is not named after the tenant of its files goes by its own name."""
+    found = {}
+    for folder in _folders(path, None):
+        tenant = _tenant_of(folder)
+        is_its_own = folder.path in (path, ArchiveFolder.of(path, tenant).path)
+        found[tenant if is_its_own else folder.path.name] = folder.path
+    return found
+
+
 def _choose_folder(path: Path, tenant: str | None) -> ArchiveFolder:
+    found = _folders(path, tenant)
+    if len(found) > 1:
+        names = listing([_tenant_of(folder) for folder in found])
+        raise InvalidInput(f"the archive has several tenants ({names}); name one with --tenant")
+    return found[0]
+
+
+def _folders(path: Path, tenant: str | None) -> list[ArchiveFolder]:
     if not path.is_dir():
         raise InvalidInput([Fault("there is no such folder", file=str(path))])
     inside = [ArchiveFolder.of(path, tenant).path] if tenant else sorted(path.glob("*-" + "[0-9a-f]" * 16))
@@ -206,10 +236,7 @@ def _choose_folder(path: Path, tenant: str | None) -> ArchiveFolder:
     if not found:
         whose = f" of the tenant {quoted(tenant)}" if tenant else ""
         raise InvalidInput([Fault(f"holds no archive{whose}", file=str(path))])
-    if len(found) > 1:
-        names = listing([_tenant_of(folder) for folder in found])
-        raise InvalidInput(f"the archive has several tenants ({names}); name one with --tenant")
-    return found[0]
+    return found
 
 
 def _is_anothers(folder: ArchiveFolder, tenant: str) -> bool:

@@ -365,7 +365,7 @@ def test_the_command_takes_every_tenant_and_goes_on_past_a_broken_one(tmp_path, 
     sql(str(tmp_path / "narrowgate.db"), "DELETE FROM log WHERE tenant = 'broken' AND seq = 1")
     ran = run("archive --keep 1d --to old")
     assert ran.code == 1 and "acme: moved 4 records" in ran.out and "FAIL broken" in ran.out
-    assert "(acme, zeta)" in run("audit verify old").err.replace(" and ", ", ")
+    assert "(acme, zeta)" in run("audit replay old").err.replace(" and ", ", ")
     assert json.loads(run("audit verify old --tenant acme --json").out)["records"] == 4
     for bad in (
         "--to old",

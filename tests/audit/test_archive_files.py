@@ -1,5 +1,6 @@
 """An archive's files: what they hold, and what is found when they are not as they were written."""
 
+import json
 import lzma
 import shutil
 import stat
@@ -160,6 +161,57 @@ def test_no_file_of_another_store_or_of_a_later_time_is_written_over(tmp_path):
         with gate, pytest.raises(InvalidInput, match="another store, or newer"):
             gate.archive(keep="0.000001s", to=tmp_path / "old")
     assert file.read_bytes() == content
+
+
+def test_an_archive_that_is_past_its_store_is_not_one_history_with_it(tmp_path, run):
+    desk = Desk(tmp_path / "a.db")
+    (tmp_path / "kept.json").write_text(json.dumps(desk.gate.audit_checkpoint().to_dict()))
+    files = {}
+    for name in ("first", "second"):
+        desk.gate.close()
+        shutil.copy(tmp_path / "a.db", tmp_path / f"before-{name}.db")
+        desk.gate = desk.open()
+        work(desk, 1, name)
+        folder = Path(desk.gate.archive(keep="0.5s", to=tmp_path / "old").folder)
+        files[name] = set(folder.glob("*.xz"))
+    later = sorted(files["second"] - files["first"])
+    desk.gate.close()
+    for backup, file in (("first", "00000001.jsonl.xz"), ("second", later[0].name)):
+        ran = run(f"audit verify old --db before-{backup}.db")
+        assert ran.code == 1 and f"{file}: it is of another store, or newer" in ran.out
+    assert run("audit verify --db before-second.db --checkpoint kept.json").code == 0  # a sound backup
+    for file in later:
+        file.unlink()
+    assert run("audit verify old --db before-second.db").code == 0
+
+
+def test_an_archive_alone_does_not_claim_all_of_a_checkpoint(tmp_path, run):
+    archived(tmp_path / "old", tmp_path / "a.db")[0].gate.close()
+    (tmp_path / "kept.json").write_text(run("audit checkpoint --db a.db").out)
+    assert "add --db for the rest" in run("audit verify old --checkpoint kept.json").out
+    assert "all that the checkpoint has" in run("audit verify old --db a.db --checkpoint kept.json").out
+
+
+def test_verify_takes_every_tenant(store_url, tmp_path, run):
+    files, both = {}, f"audit verify old --db '{store_url}'"
+    for tenant in ("acme", "beta", "zeta"):
+        desk, files[tenant] = archived(tmp_path / "old", store_url, tenant)
+        desk.gate.close()
+    Desk(store_url, "young").gate.close()
+    assert run("audit verify old").out.splitlines()[-1].startswith("ok: 3 tenants")
+    for line in (both, f"audit verify --db '{store_url}'"):
+        assert run(line).out.splitlines()[-1].startswith("ok: 4 tenants")
+    assert run(f"audit verify {files['acme'][0].parent} --db '{store_url}' --json").json["records"] == 24
+
+    flip(files["beta"][1])
+    for line in ("audit verify old", both):
+        ran = run(line, "--json")
+        assert (ran.code, ran.json["ok"], ran.json["failed"]) == (1, False, ["beta"])
+        assert ran.json["tenants"][2]["result"]["records"] == 24
+    shutil.rmtree(zeta := files["zeta"][0].parent)
+    assert run(both, "--json").json["failed"] == ["beta", "zeta"]
+    shutil.copytree(files["acme"][0].parent, zeta)
+    assert run("audit verify old --json").json["failed"] == ["beta", zeta.name]
 
 
 def contents(folder):
