@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from narrowgate.api.cli.common import Reply, command, group
+from narrowgate.api.cli.log import note_archived
 from narrowgate.api.cli.output import printable
 from narrowgate.api.gate import Gate
 from narrowgate.api.gate.policy import approvals_after
@@ -35,6 +36,8 @@ def list_approvals(
     """List approvals, oldest first, with all that a reviewer needs to answer."""
     place = None if after is None else gate.approval(after).decision_id
     page = approvals_after(gate, place, limit, None if state == "all" else state)
+    if state not in ("pending", "approved"):
+        note_archived(gate._engine.history, None)
     approvals = [approval.to_dict() for approval in page]
     none = "no approvals" if state == "all" else f"no {state} approvals"
     return Reply(approvals, "\n\n".join(map(_told, approvals)) or none)

@@ -11,7 +11,7 @@ import typer
 
 from narrowgate.api.cli.common import FAULT, NO, OK, Reply, Store, command, error_data, group
 from narrowgate.api.cli.inputs import open_archive
-from narrowgate.api.cli.log import OfTask, Since, Until
+from narrowgate.api.cli.log import OfTask, Since, Until, note_archived
 from narrowgate.api.cli.output import printable
 from narrowgate.api.gate import Gate
 from narrowgate.api.gate.retention import archive_places
@@ -74,6 +74,7 @@ def replay(
             if of_file:
                 raise Refused("not_intact", "the export does not verify; {}: {}".format(*of_file[0]))
             result = replay_log(history, task, since, until)
+            note_archived(history, since, "; give `audit replay` that folder for its decisions")
     lines = [f"FAIL {_both_answers(found)}" for found in result.differences]
     lines += (f"superseded {_both_answers(found)}" for found in result.superseded_decisions)
     lines.append(f"{'ok' if result else 'FAIL'}: {result.confirmed} confirmed, {result.differing} differ")

@@ -16,6 +16,7 @@ from narrowgate.api.cli.inputs import InArchive, open_archive
 from narrowgate.api.cli.output import printable, say, table
 from narrowgate.api.exports.formats import FORMATS
 from narrowgate.api.gate import Gate
+from narrowgate.api.gate.stores import History
 from narrowgate.graph.audit.edge_text import edge_line
 from narrowgate.graph.audit.results import Change, LogPage, LogRecord
 from narrowgate.graph.base.errors import InvalidInput
@@ -109,9 +110,16 @@ def _searching(store: Store, archive: Path | None, filters: Json) -> Iterator[It
             yield search(history, **filters)
         return
     with store.open() as gate:
-        if (horizon := gate._engine.history.horizon()).covers(since or 0):
-            say(printable(f"note: {horizon.whereabouts()}; --archive searches there"), stderr=True)
+        note_archived(gate._engine.history, filters["since"], "; --archive searches there")
         yield gate._search(**filters)
+
+
+def note_archived(history: History, since: str | None, advice: str = ", and is left out here") -> None:
+    """For every report on a period, as a silent gap would read as a time in which nothing happened."""
+    from narrowgate.graph.audit.search import parse_period
+
+    if (horizon := history.horizon()).covers(parse_period(since, None)[0] or 0):
+        say(printable(f"note: {horizon.whereabouts()}{advice}"), stderr=True)
 
 
 @command("changes", model=False)
@@ -125,6 +133,10 @@ def changes(
 ) -> Reply:
     """List who changed the graph, when and how, newest first."""
     page = gate.changes(revision=revision, since=since, until=until, limit=limit, cursor=cursor)
+    if revision is None:
+        note_archived(
+            gate._engine.history, since, "; of that time, changes to tasks and approvals are left out"
+        )
     lines = [line for change in page.changes for line in _change(change, 5 if revision is None else None)]
     return Reply(page.to_dict(), ("\n".join(map(printable, lines)) or "no changes") + _more(page.cursor))
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from narrowgate.api.cli.common import Reply, command
-from narrowgate.api.cli.log import Cursor, Since, Until
+from narrowgate.api.cli.log import Cursor, Since, Until, note_archived
 from narrowgate.api.cli.output import printable, table
 from narrowgate.api.cli.tasks import OfAgent, OfPrincipal, task_commands
 from narrowgate.api.gate import Gate
@@ -33,10 +33,12 @@ def touched(
     if timeline:
         count = _PAGE if limit is None else limit
         page = gate.timeline(name, since=since, until=until, limit=count, cursor=cursor)
+        note_archived(gate._engine.history, since)
         return Reply(page.to_dict(), _timeline(page) + _more(page.cursor))
     if limit is not None or cursor is not None:
         raise InvalidInput("--limit and --cursor go with --timeline")
     summary = gate.touched(name, since=since, until=until)
+    note_archived(gate._engine.history, since)
     return Reply(summary.to_dict(), _summary(summary))
 
 
@@ -92,6 +94,7 @@ def ended(
     page = gate.ended_tasks(
         agent=agent, principal=principal, since=since, until=until, limit=limit, cursor=cursor
     )
+    note_archived(gate._engine.history, since)
     rows = [
         (
             e.task.id,

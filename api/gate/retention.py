@@ -53,6 +53,11 @@ def archive_places(url: str) -> dict[str, str]:
         return places
 
 
+def archived_before(gate: Gate) -> str | None:
+    moment = gate._engine.history.horizon().archived_before
+    return None if moment is None else times.to_text(moment)
+
+
 def _demand_same_archive(url: str, to: Path) -> None:
     """Or new tenants would begin theirs in a mistyped folder, or on a disk that is not mounted."""
     places = {tenant: place for tenant, place in archive_places(url).items() if place}

@@ -23,7 +23,10 @@ _UNCHAINED = " (the log has no record of this)"
 def find_decision(history: History, decision_id: object) -> Entry:
     entry = _read(history, decision_id)
     if entry is None and (horizon := history.horizon()).covers(position_of(decision_id)):
-        raise horizon.gone(f"decision {decision_id}", "; give `narrowgate explain` that folder as --archive")
+        advice = "; give `narrowgate explain` that folder as --archive"
+        if (position_of(decision_id) or 0) < (horizon.pruned_before or 0):
+            advice += ". It is from before a prune, so it may be gone for good"
+        raise horizon.gone(f"decision {decision_id}", advice)
     if entry is None or entry.kind not in DECISION_KINDS:
         other = f"; that record is of the kind {entry.kind}, which `log` shows" if entry else ""
         raise InvalidInput(f"the log of tenant:{history.tenant} has no decision {quoted(decision_id)}{other}")

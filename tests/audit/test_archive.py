@@ -68,7 +68,19 @@ def test_the_store_says_where_things_went(store_url, tmp_path, run):
             gate.changes(revision=1).changes[0].added
         )
         assert gate.ended_tasks().tasks == []
-    assert f"archived to {tmp_path}/old" in run("log --db", store_url).err
+    periods = [
+        "log",
+        "changes",
+        "task ended",
+        "audit replay",
+        "touched user:alice",
+        "touched user:alice --timeline",
+    ]
+    for line in periods:
+        assert f"archived to {tmp_path}/old" in run(f"{line} --db", store_url).err, line
+        assert run(f"{line} --since {told.clock():%Y-%m-%d} --db", store_url).err == "", line
+    assert f"archived to {tmp_path}/old" in run("approvals list --state used --db", store_url).err
+    assert run("approvals list --db", store_url).err == ""
     assert "lead-refunds" in run("rights grants --ended --db", store_url).out
 
 
@@ -155,6 +167,19 @@ def test_sign_ins_leave_only_what_changed(store_url, tmp_path):
         assert len(rows(gate, "SELECT * FROM revisions WHERE operation = 'sync_principal'")) == 3
         assert gate.rights(ended=True).rights == [ended] and gate.check("user:carol", "read")
         assert assert_whole(gate, tmp_path) == 11
+
+
+def test_a_pruned_decision_is_not_promised_to_be_in_the_archive(tmp_path):
+    desk = Desk()
+    pruned = desk.check()
+    desk.advance(days=1)
+    desk.gate.audit_prune(desk.now)
+    moved = desk.check()
+    desk.advance(days=1)
+    desk.gate.archive(keep="1h", to=tmp_path)
+    for decision, ending in ((pruned, "gone for good$"), (moved, "as --archive$")):
+        with pytest.raises(InvalidInput, match=ending):
+            desk.gate.explain(decision.id)
 
 
 def test_a_clock_that_ran_ahead_is_named(tmp_path):

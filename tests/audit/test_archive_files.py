@@ -207,7 +207,7 @@ def test_verify_takes_every_tenant(store_url, tmp_path, run):
     for line in ("audit verify old", both):
         ran = run(line, "--json")
         assert (ran.code, ran.json["ok"], ran.json["failed"]) == (1, False, ["beta"])
-        assert ran.json["tenants"][2]["result"]["records"] == 24
+        assert ran.json["tenants"][-1]["result"]["records"] == 24
     shutil.rmtree(zeta := files["zeta"][0].parent)
     assert run(both, "--json").json["failed"] == ["beta", "zeta"]
     shutil.copytree(files["acme"][0].parent, zeta)

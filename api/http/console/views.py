@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from narrowgate.api.gate import Gate, overviews
+from narrowgate.api.gate import Gate, overviews, retention
 from narrowgate.api.wire.operation import OPERATIONS
 from narrowgate.graph.base.caller import Caller
 from narrowgate.graph.base.errors import Refused
@@ -38,7 +38,12 @@ def _tasks_below(gate: Gate, _: Caller, asked: dict[str, str]) -> Json:
     return {"below": overviews.tasks_below(gate, asked.get("task", ""))}
 
 
+def _archived(gate: Gate, _: Caller, __: dict[str, str]) -> Json:
+    return {"before": retention.archived_before(gate)}
+
+
 VIEWS = {
+    "archived": View("log", _archived),
     "waiting": View("approvals", _waiting),
     "requests": View("approvals", _requests),
     "task_tree": View("tasks", _task_tree),

@@ -1,5 +1,8 @@
 """The auditor's pages."""
 
+from datetime import timedelta
+
+from narrowgate import Gate
 from tests.http.console.test_pages import button, link
 
 REFUND = ("agent:payout", "refund", None, "task:payout-900", {"order_id": 900, "amount": 40})
@@ -36,3 +39,20 @@ def test_an_auditor_follows_a_task_and_a_grant(visit, gate, expect):
     button(page, "Search").click()
     expect(rows).to_have_count(1)
     expect(rows).to_contain_text(["agent:payout"])
+
+
+def test_pages_of_the_past_say_what_was_archived(visit, server, gate, expect, tmp_path):
+    with Gate(server.db, gate.tenant, lambda: server.clock() + timedelta(seconds=2)) as later:
+        assert later.archive(keep="1s", to=tmp_path).files == 1
+    page = visit("#/log", gate.create_key("auditor").key)
+    home = page.url.partition("#")[0]
+    for place, title in [
+        ("log", "Decisions"),
+        ("touched?name=agent:payout", "Touched"),
+        ("ended", "Ended tasks"),
+        ("approvals?state=used", "Approvals"),
+    ]:
+        expect(page.get_by_role("navigation", name="Console")).to_be_visible()
+        page.goto(f"{home}#/{place}")
+        expect(page.locator("h1")).to_have_text(title)
+        expect(page.locator("main")).to_contain_text("was archived, and is left out here")

@@ -1,7 +1,8 @@
 // The form of a question about a period. Its fields are in the address, so an answer can be shared.
 
-import { h } from "./dom.js";
-import { form, input } from "./parts.js";
+import { call, may } from "./api.js";
+import { fill, h } from "./dom.js";
+import { form, input, note, time } from "./parts.js";
 import { go } from "./places.js";
 import { zone } from "./words.js";
 
@@ -21,6 +22,15 @@ export function inUtc(given, params) {
 export function periodForm(page, params, ...fields) {
   return form("card", (given) => go(page, inUtc(given, params)),
     h("div.filters", fields, periodFields(params), h("div.actions", h("button.primary", "Show"))));
+}
+
+/** Says where the period reaches into the archive, as a silent gap would read as a time when nothing happened. */
+export function archivedNote({ since }) {
+  const place = h("div");
+  const show = ({ before }) => before && !(new Date(since) >= new Date(before))
+    && fill(place, note("What ended before ", time(before), " was archived, and is left out here."));
+  if (may("archived")) call("archived").then(show, () => {}); // the page's own call shows a failure
+  return place;
 }
 
 function toLocal(utc) {

@@ -5,6 +5,7 @@ import { fill, h } from "../dom.js";
 import {
   button, cursorOf, empty, forRoles, heading, name, note, nothingOn, pager, refreshButton, tabs,
 } from "../parts.js";
+import { archivedNote } from "../period.js";
 import { href, refresh, visit } from "../places.js";
 import { card, requests } from "../request.js";
 import { canAnswer, look, waiting } from "../waiting.js";
@@ -39,7 +40,11 @@ async function one(id) {
 async function past(state, params) {
   const { items, cursor } = await call("approvals", { state, limit: PAGE, cursor: cursorOf(params) });
   const cards = (await requests(items.map(({ id }) => id))).map((each) => card(each).element);
-  return [cards.length ? cards : nothingOn(params, empty(`No ${state} requests`)), pager("approvals", params, cursor)];
+  return [
+    cards.length ? cards : nothingOn(params, empty(`No ${state} requests`)),
+    pager("approvals", params, cursor),
+    state !== "approved" && archivedNote(params),
+  ];
 }
 
 async function inbox() {

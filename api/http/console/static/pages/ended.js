@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import {
   badge, cursorOf, empty, heading, input, load, name, nothingOn, pager, refreshButton, row, table, taskLink, time,
 } from "../parts.js";
-import { periodForm } from "../period.js";
+import { archivedNote, periodForm } from "../period.js";
 import { href } from "../places.js";
 
 const PAGE = 50;
@@ -19,6 +19,7 @@ export function endedPage(params) {
       input("Agent", "agent", params.agent, { placeholder: "agent:…" }),
       input("Principal", "principal", params.principal, { placeholder: "user:…" })),
     results,
+    archivedNote(params),
   ];
 }
 

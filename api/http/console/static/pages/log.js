@@ -6,7 +6,7 @@ import {
   badge, cursorOf, empty, field, form, heading, input, load, name, nothingOn, pager, refreshButton, row,
   table, taskLink, time,
 } from "../parts.js";
-import { inUtc, periodFields } from "../period.js";
+import { archivedNote, inUtc, periodFields } from "../period.js";
 import { go, href } from "../places.js";
 import { spaced } from "../words.js";
 import { cursorAt, placeOf, titleOf } from "./record.js";
@@ -25,7 +25,7 @@ export function logPage(params) {
   const results = h("section.card.flush");
   load(results, () => records(params));
   const about = "Every decision, refused handoff and reviewer's answer. Open one to see why.";
-  return [heading("Decisions", about, refreshButton()), filters(params), results];
+  return [heading("Decisions", about, refreshButton()), filters(params), results, archivedNote(params)];
 }
 
 function filters(params) {

@@ -7,7 +7,7 @@ import {
   badge, cursorOf, empty, facts, heading, input, load, name, note, nothingOn, pager, refreshButton, row,
   table, tabs, taskLink, time,
 } from "../parts.js";
-import { periodForm } from "../period.js";
+import { archivedNote, periodForm } from "../period.js";
 import { href } from "../places.js";
 import { spaced } from "../words.js";
 import { placeOf, titleOf } from "./record.js";
@@ -29,6 +29,7 @@ export function touchedPage(params) {
       h("input", { type: "hidden", name: "view", value: params.view })),
     asked.name && tabs("Views", views, isTimeline ? "Timeline" : "Summary"),
     results,
+    asked.name && archivedNote(params),
   ];
 }
 
