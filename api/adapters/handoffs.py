@@ -13,7 +13,7 @@ from narrowgate.api.enforce.guard import Acting
 from narrowgate.api.enforce.plain import as_json
 from narrowgate.api.enforce.waiting import Blocking
 from narrowgate.graph.base.caller import FORBIDDEN
-from narrowgate.graph.base.errors import InvalidInput, Refused, Unavailable
+from narrowgate.graph.base.errors import InvalidInput, NarrowgateError, Refused, Unavailable
 from narrowgate.graph.base.names import parse_name
 from narrowgate.graph.base.task import Duration, Scope, Task
 from narrowgate.graph.base.values import Json, digest
@@ -154,9 +154,17 @@ class Handoff:
                 self.to, visit.task.id, facts=acting.facts, trace_id=acting.trace_id, tenant=acting.tenant
             ):
                 yield visit
-        finally:
-            if not visit.is_paused:
-                await wait.record(self.gate.close_task, visit.task.id)
+        except BaseException:
+            try:
+                await self._leave(wait, visit)
+            except NarrowgateError as error:  # the first error may say that a write has had its effect
+                logger.warning("%s stays open until it expires: %s", visit.task.id, error)
+            raise
+        await self._leave(wait, visit)
+
+    async def _leave(self, wait: Blocking, visit: Visit) -> None:
+        if not visit.is_paused:
+            await wait.record(self.gate.close_task, visit.task.id)
 
     async def _chain(self, wait: Blocking, acting: Acting) -> list[Task]:
         """From the subject's task up to the root. It is empty if the task is someone else's."""

@@ -88,8 +88,11 @@ class _Run:
         self._check_folder()
         self._folder.create()
         self._tidy()
-        while not leftovers.count_shares(self._engine):
-            pass
+        try:
+            while not leftovers.count_shares(self._engine):
+                pass
+        except MALFORMED:
+            refuse_broken([("a root task", "a stored value cannot be read")])
         while segment := self._step(moved):
             self._tidy()
             yield from segment.entries

@@ -149,6 +149,6 @@ def unauthenticated() -> Refused:
     # One message for every cause, so that it tells nobody which tenants and keys exist.
     return Refused(
         UNAUTHENTICATED,
-        "send a valid API key or task token, as Authorization: Bearer ..., "
+        "send a valid API key or an unexpired task token, as Authorization: Bearer ..., "
         "or a provider's access token, with Narrowgate-Tenant: NAME",
     )

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from narrowgate import Gate, InvalidInput
+from narrowgate import Gate, InvalidInput, Unavailable
 from tests.adapters.desk import BILLING, PAYOUT, READ, ROOT, Desk, Script, over_both, refund, refunds
 from tests.adapters.frameworks import Team, in_each, only, to
 
@@ -53,6 +53,19 @@ def test_a_sub_agent_that_fails_leaves_no_task_open(team, desk):
         billing = team.agent(Script(refund(13)), BILLING)
         team.run(team.agent(Script(to(BILLING)), below=billing, scope=refunds(100)))
     assert [task.id for task in desk.admin.tasks()] == [ROOT]
+
+
+@only("langchain", "langchain_async", "pydantic_ai")
+def test_a_gate_that_is_lost_in_a_sub_agent_does_not_hide_that_a_write_ran(team, desk, monkeypatch):
+    def lost(*args, **options):
+        raise Unavailable("the store is gone")
+
+    for call in ("finish_call", "close_task"):
+        monkeypatch.setattr(desk.gate, call, lost)
+    with pytest.raises(Unavailable, match="refund may have had its effect"):
+        billing = team.agent(Script(refund(80)), BILLING)
+        team.run(team.agent(Script(to(BILLING)), below=billing, scope=refunds(100)))
+    assert desk.ran == [(900, 80)]
 
 
 @only("langchain", "langchain_async", "pydantic_ai")

@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from narrowgate import Gate, Unavailable
+from narrowgate import Gate, Refused, Unavailable
 from narrowgate.api.cli import main
 from narrowgate.graph.store import bases
 from narrowgate.graph.store.history import History
@@ -128,6 +128,19 @@ def test_a_damaged_base_allows_nothing_is_found_and_spoils_no_new_task(store_url
     with Gate(store_url, "acme") as gate:
         assert reads(gate, 2, "own-2")
         assert not reads(gate, 1, "own-2")
+
+
+@pytest.mark.parametrize("damage", ["DELETE FROM bases", "UPDATE edges SET packed = substr(packed, 1, 9)"])
+def test_archiving_refuses_a_task_that_was_damaged_after_a_checkpoint(store_url, tmp_path, damage):
+    clock = Clock()
+    with loaded(store_url, clock=clock) as gate:
+        gate.close_task(start(gate, 1))
+        gate.audit_checkpoint()
+    sql(store_url, damage)
+    clock.move(3 * 24 * 60)
+    with Gate(store_url, "acme", clock) as gate, pytest.raises(Refused) as raised:
+        gate.archive(keep="1d", to=tmp_path / "archive")
+    assert raised.value.reason == "not_intact"
 
 
 def test_a_copy_and_an_export_are_whole(postgres_url, tmp_path):
