@@ -20,6 +20,7 @@ from bench.service import free_port, mixed_calls, post, running
 from bench.timing import Target
 from bench.workload import PERSON, TOOLS, agent, scope, standing_rights, start_chain
 from narrowgate import Gate
+from narrowgate.api.http.interpreter import collector_paused
 from tests.support.databases import PostgresServer
 
 EDGES, PEOPLE, TASKS, TENANTS = 200_000, 20_000, 20_000, 2_000
@@ -155,7 +156,8 @@ def fairness(name: str, store: str, log: Path) -> Iterator[Target]:
     Gate(store, "acme").close()
     port = free_port()
     command = [sys.executable, "-m", "narrowgate", "serve", "--db", store, "--port", str(port)]
-    with running(command, port, log, one_core=False):
+    # A full collection here, in the client, would be counted as a wait for the server.
+    with running(command, port, log, one_core=False), collector_paused():
         waits = uvloop.run(neighbours(store, port))
     for other, seen in waits.items():
         print(f"{name:<10} a quiet tenant beside {other:<12} {seen}")
