@@ -24,6 +24,9 @@ class ArchiveFolder:
         plain = re.sub("[^a-z0-9]+", "-", tenant.lower()).strip("-")[:40] or "tenant"
         return cls(archive / f"{plain}-{hashlib.sha256(tenant.encode()).hexdigest()[:16]}")
 
+    def is_named_after(self, tenant: str) -> bool:
+        return self.of(self.path.parent, tenant).path == self.path
+
     def segment(self, number: int) -> Path:
         return self.path / f"{number:08}.jsonl.xz"
 

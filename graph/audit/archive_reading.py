@@ -213,7 +213,7 @@ def archives_in(path: Path) -> dict[str, Path]:
     found = {}
     for folder in _folders(path, None):
         tenant = _tenant_of(folder)
-        is_its_own = folder.path in (path, ArchiveFolder.of(path, tenant).path)
+        is_its_own = folder.path == path or folder.is_named_after(tenant)
         found[tenant if is_its_own else folder.path.name] = folder.path
     return found
 
@@ -241,7 +241,7 @@ def _folders(path: Path, tenant: str | None) -> list[ArchiveFolder]:
 
 def _is_anothers(folder: ArchiveFolder, tenant: str) -> bool:
     owner = _tenant_of(folder)
-    return owner != tenant and ArchiveFolder.of(folder.path.parent, owner).path == folder.path
+    return owner != tenant and folder.is_named_after(owner)
 
 
 def _tenant_of(folder: ArchiveFolder) -> str:
@@ -250,8 +250,7 @@ def _tenant_of(folder: ArchiveFolder) -> str:
     for number in folder.numbers()[:3]:
         with suppress(Damaged):
             tenants.append(read_segment(folder.segment(number), heading_only=True).heading.tenant)
-    named = (each for each in tenants if ArchiveFolder.of(folder.path.parent, each).path == folder.path)
-    return next(named, tenants[0] if tenants else folder.path.name)
+    return next(filter(folder.is_named_after, tenants), tenants[0] if tenants else folder.path.name)
 
 
 def _settles(entry: Entry, decision_id: str) -> bool:
