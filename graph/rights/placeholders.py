@@ -57,8 +57,8 @@ def bound(permission: Json, principal: str, *, forbids: bool = False) -> Json | 
     return permission
 
 
-def bound_scope(scope: list[Json], principal: str, *, forbids: bool = False) -> list[Json]:
-    found = (bound(permission, principal, forbids=forbids) for permission in scope)
+def bound_scope(scope: list[Json], principal: str) -> list[Json]:
+    found = (bound(permission, principal) for permission in scope)
     return [permission for permission in found if permission is not None]
 
 
