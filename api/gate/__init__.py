@@ -13,7 +13,6 @@ from narrowgate.api.enforce.guard import GuardCalls
 from narrowgate.api.gate.access import AccessCalls
 from narrowgate.api.gate.analysis import AnalysisCalls
 from narrowgate.api.gate.audit import AuditCalls, parse_folder, parse_keep
-from narrowgate.api.gate.base import check_clock
 from narrowgate.api.gate.checks import CheckCalls
 from narrowgate.api.gate.credentials import CredentialCalls
 from narrowgate.api.gate.enforcing import EnforcerCalls
@@ -33,6 +32,7 @@ from narrowgate.graph.base.names import parse_tenant
 from narrowgate.graph.base.times import Clock
 from narrowgate.graph.bundles.active import active_bundles
 from narrowgate.graph.changes.bundles import check_version
+from narrowgate.graph.engine.clocks import check_clock
 from narrowgate.loaders.documents import Source
 
 

@@ -24,11 +24,6 @@ def given(model: type[S], arguments: Json, *not_in_spec: str) -> S:
     return validate(model, {k: v for k, v in arguments.items() if v is not None and k not in others})
 
 
-def check_clock(clock: object) -> None:
-    if clock is not None and not callable(clock):
-        raise InvalidInput("clock is a function that returns an aware datetime")
-
-
 def itself(gate: object, name: str) -> str:
     """The order of a sorted list of names."""
     return name

@@ -13,7 +13,6 @@ from typing import Any, Generic, Literal, Self, TypeVar
 from narrowgate.api.enforce.guard import Acting, GuardCalls, acting_on
 from narrowgate.api.gate import Gate
 from narrowgate.api.gate.analysis import preview_bundle
-from narrowgate.api.gate.base import check_clock
 from narrowgate.api.wire.operation import OPERATIONS, strict
 from narrowgate.graph.analysis.results import Diff
 from narrowgate.graph.audit.results import BundleVersion
@@ -23,6 +22,7 @@ from narrowgate.graph.base.progress import counted
 from narrowgate.graph.base.results import Result
 from narrowgate.graph.base.times import Clock
 from narrowgate.graph.changes.loading import LoadReport
+from narrowgate.graph.engine.clocks import check_clock
 from narrowgate.loaders.bundles import ReadBundle, read_bundle
 from narrowgate.loaders.documents import Source
 from narrowgate.loaders.model import read_shared_model

@@ -5,13 +5,12 @@ import os
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import cast
 
-from narrowgate.graph.base import times
 from narrowgate.graph.base.decision import Decision
 from narrowgate.graph.base.destination import REFUSED
 from narrowgate.graph.base.errors import InvalidInput, Refused, Unavailable
@@ -21,6 +20,7 @@ from narrowgate.graph.base.values import Json
 from narrowgate.graph.changes import approvals, handoffs
 from narrowgate.graph.changes.draft import Draft
 from narrowgate.graph.engine.answers import Answer, answer_to
+from narrowgate.graph.engine.clocks import reader_of
 from narrowgate.graph.engine.events import Events
 from narrowgate.graph.engine.flusher import FLUSHER
 from narrowgate.graph.engine.overtaken import cancel_overtaken
@@ -59,7 +59,7 @@ class Engine:
         self, connection: Connection, tenant: str, clock: Clock | None = None, buffered: bool = False
     ):
         self.connection, self.tenant = connection, tenant
-        self.now: Callable[[], int] = _system_time if clock is None else lambda: times.parse_moment(clock())
+        self.now = reader_of(clock)
         self.history = History(connection, tenant)
         self.ledger, self.approvals = LedgerStore(connection, tenant), ApprovalQueue(connection, tenant)
         self.events = Events(connection, tenant, self.approvals)
@@ -371,10 +371,6 @@ class Engine:
         self.graph = self.history.graph_at(head.revision)
         self._revocations = Revocations(self.history, self.graph)
         self._head = head
-
-
-def _system_time() -> int:
-    return time.time_ns() // 1000
 
 
 def _after_fork() -> None:

@@ -16,10 +16,10 @@ from narrowgate.graph.base.values import Json
 from narrowgate.graph.changes import handoffs
 from narrowgate.graph.changes.fields import validate
 from narrowgate.graph.changes.specs import TaskSpec
+from narrowgate.graph.engine.clocks import reader_of
 from narrowgate.graph.rights.placeholders import as_written
 from narrowgate.graph.warrants import format
 from narrowgate.graph.warrants.chains import Chain
-from narrowgate.graph.warrants.clocks import reader_of
 from narrowgate.graph.warrants.proofs import sign_proof
 
 

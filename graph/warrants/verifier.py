@@ -17,9 +17,9 @@ from narrowgate.graph.base.secret_shapes import scrub
 from narrowgate.graph.base.values import Json
 from narrowgate.graph.core.decide import fault
 from narrowgate.graph.engine.answers import answer_to
+from narrowgate.graph.engine.clocks import reader_of
 from narrowgate.graph.rules.offline import offline_restrictions, read_nothing
 from narrowgate.graph.warrants.chains import Chain
-from narrowgate.graph.warrants.clocks import reader_of
 from narrowgate.graph.warrants.format import INVALID_WARRANT, check_length
 from narrowgate.graph.warrants.proofs import read_proof
 from narrowgate.graph.warrants.replays import SeenProofs
